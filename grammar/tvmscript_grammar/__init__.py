@@ -1,0 +1,7 @@
+"""Python's syntax up to 3.13, parsed into a tree with spans, comments and recovered errors."""
+
+from tvmscript_grammar import nodes
+from tvmscript_grammar.nodes import children, walk
+from tvmscript_grammar.tree import Comment, SyntaxProblem, SyntaxTree
+
+__all__ = ["Comment", "SyntaxProblem", "SyntaxTree", "children", "nodes", "walk"]
