@@ -1,0 +1,1 @@
+"""Integer arithmetic for the checker, the analyses and the schedulers."""

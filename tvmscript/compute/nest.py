@@ -1,0 +1,97 @@
+"""The normal form of a loop nest, which operators lower to and backends schedule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tvmscript import ir
+from tvmscript.diagnostics import Span
+from tvmscript.ir import dtypes
+
+
+class Combiner(StrEnum):
+    """How a reduction merges two values. `MAX` and `MIN` keep a NaN; the fast ones are `T.max`."""
+
+    SUM = "sum"
+    PRODUCT = "product"
+    MAX = "max"
+    MIN = "min"
+    FAST_MAX = "fast_max"
+    FAST_MIN = "fast_min"
+
+    def combine(self, total: ir.PrimExpr, term: ir.PrimExpr) -> ir.PrimExpr:
+        if self is Combiner.SUM:
+            return total + term
+        if self is Combiner.PRODUCT:
+            return total * term
+        greatest = self in (Combiner.MAX, Combiner.FAST_MAX)
+        if self in (Combiner.MAX, Combiner.MIN) and dtypes.is_float(total.dtype):
+            is_nan = ir.binary(ir.BinaryOp.NE, total, total)
+            wins = total > term if greatest else total < term
+            return ir.select(ir.binary(ir.BinaryOp.OR, is_nan, wins), total, term)
+        return ir.maximum(total, term) if greatest else ir.minimum(total, term)
+
+    def identity(self, dtype: str) -> ir.PrimExpr:
+        if self in (Combiner.SUM, Combiner.PRODUCT):
+            return ir.const(self is Combiner.PRODUCT, dtype)
+        low, high = (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.limits(dtype)
+        return ir.const(low if self in (Combiner.MAX, Combiner.FAST_MAX) else high, dtype)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Axis:
+    """A variable that runs from 0 up to `extent`."""
+
+    var: ir.PrimVar
+    extent: ir.PrimExpr
+
+
+def fresh_axes(extents: Iterable[ir.Scalar], prefix: str = "i") -> tuple[Axis, ...]:
+    """New int64 axes with these extents."""
+    return tuple(
+        Axis(ir.PrimVar(f"{prefix}{place}"), ir.cast(extent, dtypes.INDEX))
+        for place, extent in enumerate(extents)
+    )
+
+
+def variables(axes: Iterable[Axis]) -> tuple[ir.PrimVar, ...]:
+    return tuple(axis.var for axis in axes)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reduction:
+    """`result` is `initial` combined with `term` at every point of `axes`.
+
+    An `ordered` reduction must take its terms in row-major order, as a user's plain loop does.
+    """
+
+    combiner: Combiner
+    axes: tuple[Axis, ...]
+    initial: ir.PrimExpr
+    term: ir.PrimExpr
+    result: ir.PrimVar
+    ordered: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Nest:
+    """`output[axes] = value` for every element, where `value` may use the reduction's result."""
+
+    output: ir.Buffer
+    axes: tuple[Axis, ...]
+    value: ir.PrimExpr
+    reduction: Reduction | None = None
+    span: Span | None = None
+
+    @property
+    def all_axes(self) -> tuple[Axis, ...]:
+        return self.axes if self.reduction is None else self.axes + self.reduction.axes
+
+    @property
+    def expressions(self) -> tuple[ir.PrimExpr, ...]:
+        if self.reduction is None:
+            return (self.value,)
+        return self.reduction.initial, self.reduction.term, self.value

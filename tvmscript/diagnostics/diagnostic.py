@@ -1,0 +1,123 @@
+"""Errors and warnings as values, apart from how they are shown."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from tvmscript.diagnostics.source import Span
+
+Severity = Literal["error", "warning"]
+
+
+class Label(NamedTuple):
+    """A remark on one piece of source, such as an operand's type."""
+
+    span: Span
+    message: str
+
+
+class Fix(NamedTuple):
+    """Text to put in place of a span."""
+
+    span: Span
+    replacement: str
+
+
+class Diagnostic(NamedTuple):
+    """One finding. Lines and columns count characters from 1, and are 1 without a span."""
+
+    code: str
+    severity: Severity
+    message: str
+    span: Span | None = None
+    labels: tuple[Label, ...] = ()
+    help: str | None = None
+    fix: Fix | None = None
+
+    def _position(self, *, end: bool) -> tuple[int, int]:
+        if self.span is None:
+            return 1, 1
+        return self.span.source.position(self.span.end if end else self.span.start)
+
+    @property
+    def line(self) -> int:
+        return self._position(end=False)[0]
+
+    @property
+    def column(self) -> int:
+        return self._position(end=False)[1]
+
+    @property
+    def end_line(self) -> int:
+        return self._position(end=True)[0]
+
+    @property
+    def end_column(self) -> int:
+        return self._position(end=True)[1]
+
+    def at(self, span: Span | None) -> "Diagnostic":
+        """This finding, placed at `span` unless it has a place already."""
+        return self if self.span is not None else self._replace(span=span)
+
+    def __str__(self) -> str:
+        place = "" if self.span is None else f"{self.span}: "
+        advice = "" if self.help is None else f" ({self.help})"
+        return f"{place}{self.severity}[{self.code}]: {self.message}{advice}"
+
+
+class ScriptError(Exception):
+    """A script cannot be read or compiled. `diagnostics` holds every error."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+    def at(self, span: Span | None) -> "ScriptError":
+        """The same errors, with `span` for those that have no place yet."""
+        return ScriptError(diagnostic.at(span) for diagnostic in self.diagnostics)
+
+
+class Rule(NamedTuple):
+    """A kind of finding, declared beside the check that reports it.
+
+    Codes by hundreds: E01 syntax and names, E02 Relax structure, E03 types and operators,
+    E04 TIR, E05 compilation. Warnings start with W.
+    """
+
+    code: str
+    name: str
+    explanation: str
+
+    def diagnostic(
+        self,
+        message: str,
+        span: Span | None = None,
+        *,
+        labels: Iterable[Label] = (),
+        help: str | None = None,
+        fix: Fix | None = None,
+    ) -> Diagnostic:
+        severity: Severity = "warning" if self.code.startswith("W") else "error"
+        return Diagnostic(self.code, severity, message, span, tuple(labels), help, fix)
+
+    def error(
+        self,
+        message: str,
+        span: Span | None = None,
+        *,
+        labels: Iterable[Label] = (),
+        help: str | None = None,
+        fix: Fix | None = None,
+    ) -> ScriptError:
+        """The exception to raise for one finding of this kind."""
+        return ScriptError([self.diagnostic(message, span, labels=labels, help=help, fix=fix)])
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """Advice that names the closest of `known`, if any is close."""
+    from difflib import get_close_matches
+
+    closest = get_close_matches(name, list(known), n=1)
+    return f"did you mean `{closest[0]}`?" if closest else None

@@ -1,0 +1,154 @@
+"""Relax expressions, functions and modules. In normal form, a call's operands are not calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import field
+
+from tvmscript.ir.node import Attrs, Expr, Node, Symbol, Type, node
+from tvmscript.ir.scalars import Buffer, PrimExpr, PrimVar
+from tvmscript.ir.statements import PrimFunc
+from tvmscript.ir.types import FuncType, PrimType, ShapeType, TensorType, TupleType
+
+
+@node
+class Var(Expr, Symbol):
+    name: str
+    ty: Type
+
+
+@node
+class DataflowVar(Var):
+    """A variable that is visible only inside its dataflow block."""
+
+
+@node
+class GlobalVar(Expr, Symbol):
+    """A function of the module, which it stands for by name."""
+
+    name: str
+    ty: Type
+
+
+@node
+class Constant(Expr):
+    """A tensor of known values, held as row-major little-endian bytes (see `dtypes.encode`)."""
+
+    data: bytes
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@node
+class ShapeExpr(Expr):
+    values: tuple[PrimExpr, ...]
+
+
+@node
+class Tuple(Expr):
+    fields: tuple[Expr, ...]
+
+
+@node
+class TupleGetItem(Expr):
+    value: Expr
+    index: int
+    ty: Type
+
+
+@node
+class Call(Expr):
+    """A call of a registered operator, given by name, or of a function.
+
+    For an operator, `attrs` holds every attribute, in canonical form and with defaults filled in.
+    """
+
+    op: str | Expr
+    args: tuple[Expr, ...]
+    attrs: Attrs
+    ty_args: tuple[Type, ...]
+    ty: Type
+
+
+@node
+class VarBinding(Node):
+    value: Expr
+    var: Var
+    binding_fields = ("var",)
+
+
+@node
+class MatchCast(Node):
+    """Check `value` against `ty` at run time, and bind the new sizes in `ty`."""
+
+    value: Expr
+    ty: Type
+    var: Var
+    binding_fields = ("var",)
+
+
+@node
+class BindingBlock(Node):
+    bindings: tuple[VarBinding | MatchCast, ...]
+    is_dataflow: bool = False
+
+
+@node
+class SeqExpr(Expr):
+    blocks: tuple[BindingBlock, ...]
+    output: Expr
+
+
+@node
+class If(Expr):
+    condition: Expr
+    if_true: SeqExpr
+    if_false: SeqExpr
+    ty: Type
+
+
+@node
+class Function(Expr):
+    """A Relax function. Its parameters' types may bind symbolic sizes."""
+
+    name: str
+    params: tuple[Var | PrimVar, ...]
+    body: SeqExpr
+    ret_ty: Type
+    attrs: Attrs = field(default_factory=dict)
+    is_private: bool = False
+    is_pure: bool = True
+    binding_fields = ("params",)
+
+
+@node
+class IRModule(Node):
+    """Relax and TIR functions by name."""
+
+    functions: Mapping[str, Function | PrimFunc]
+    attrs: Attrs = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Function | PrimFunc:
+        return self.functions[name]
+
+
+def type_of(value: Expr | PrimFunc) -> Type:
+    """The Relax type of an expression, or of a TIR function as Relax calls it."""
+    match value:
+        case Var() | GlobalVar() | Call() | TupleGetItem() | If():
+            return value.ty
+        case PrimExpr():
+            return PrimType(value.dtype)
+        case Constant() | Buffer():
+            return TensorType(value.shape, value.dtype)  # type: ignore[arg-type]
+        case ShapeExpr():
+            return ShapeType(value.values)
+        case Tuple():
+            return TupleType(tuple(map(type_of, value.fields)))
+        case SeqExpr():
+            return type_of(value.output)
+        case Function():
+            return FuncType(tuple(map(type_of, value.params)), value.ret_ty, value.is_pure)
+        case PrimFunc():
+            return FuncType(tuple(map(type_of, value.params)), TupleType(()), is_pure=False)
+    raise TypeError(f"{type(value).__name__} has no Relax type")

@@ -1,0 +1,72 @@
+"""The types of Relax values."""
+
+from __future__ import annotations
+
+from tvmscript.ir.node import Type, node
+from tvmscript.ir.scalars import PrimExpr
+
+
+@node
+class AnyType(Type):
+    """`R.Any`: the base of every type."""
+
+
+@node
+class ErrorType(Type):
+    """The type of a value whose error is already reported. It silences follow-on errors."""
+
+
+@node
+class IncompleteType(Type):
+    """A type that the solver has yet to find. Each object is its own unknown."""
+
+
+@node
+class PrimType(Type):
+    dtype: str
+
+
+@node
+class TensorType(Type):
+    """A tensor. None means an unknown shape or dtype, and `ndim` -1 an unknown rank."""
+
+    shape: tuple[PrimExpr, ...] | None = None
+    dtype: str | None = None
+    ndim: int = -1
+
+    def __post_init__(self) -> None:
+        _settle_rank(self, "shape")
+
+
+@node
+class ShapeType(Type):
+    """A tuple of sizes. None means unknown sizes, and `ndim` -1 an unknown count."""
+
+    values: tuple[PrimExpr, ...] | None = None
+    ndim: int = -1
+
+    def __post_init__(self) -> None:
+        _settle_rank(self, "values")
+
+
+def _settle_rank(ty: TensorType | ShapeType, field: str) -> None:
+    """Let callers give sizes as any sequence of ints and expressions, which fixes `ndim`."""
+    from tvmscript.ir.construct import scalar
+
+    if (sizes := getattr(ty, field)) is not None:
+        object.__setattr__(ty, field, tuple(map(scalar, sizes)))
+        object.__setattr__(ty, "ndim", len(sizes))
+
+
+@node
+class TupleType(Type):
+    fields: tuple[Type, ...]
+
+
+@node
+class FuncType(Type):
+    """`R.Callable`. `params` is None for a function that takes anything."""
+
+    params: tuple[Type, ...] | None
+    ret: Type
+    is_pure: bool = True
