@@ -1,0 +1,129 @@
+"""From LLVM IR text to assembly, or to code that this process can call."""
+
+import ctypes
+import functools
+import itertools
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import llvmlite.binding as llvm
+
+from .machine import Machine, describe_machine
+from .pool import PARALLEL_FOR, pool_ir
+from .probe import target_machine
+
+# Guards the making of the one engine and the one pool.
+_LOCK = threading.RLock()
+_LIBRARY_NUMBERS = itertools.count()
+
+
+def module_header(machine: Machine) -> str:
+    """The `target` lines that make IR a whole module for the machine."""
+    layout = target_machine(machine.triple, machine.cpu, machine.features).target_data
+    return f'target datalayout = "{layout}"\ntarget triple = "{machine.triple}"\n'
+
+
+def assembly(ir: str, machine: Machine) -> str:
+    """The assembly of IR that has no `target` lines."""
+    with _optimized(ir, machine) as (module, generator):
+        return str(generator.emit_assembly(module))
+
+
+class Library:
+    """IR with no `target` lines, compiled and loaded. The code lives as long as this object.
+
+    The IR may call the thread pool and any function that the process exports. Raises
+    `ValueError` if this CPU cannot run the machine's code or a called function exists nowhere,
+    and `RuntimeError` for invalid IR.
+    """
+
+    def __init__(self, ir: str, machine: Machine, symbols: Sequence[str]) -> None:
+        if not machine.runs_here():
+            raise ValueError(
+                f"code for the CPU '{machine.cpu}' on '{machine.triple}' cannot run on this machine"
+            )
+        builder = llvm.JITLibraryBuilder()
+        with _optimized(ir, machine) as (module, generator):
+            for name in _external_functions(module):
+                if name == PARALLEL_FOR:
+                    builder.import_symbol(name, _pool_address())
+                elif not _process_exports(name):
+                    raise ValueError(f"the external function '{name}' is not in this process")
+            builder.add_object_img(generator.emit_object(module))
+        self._code = _link(builder, symbols)
+
+    def address(self, symbol: str) -> int:
+        """The address of one of the symbols that the library was asked for."""
+        return int(self._code[symbol])
+
+
+@contextmanager
+def _parsed(ir: str, machine: Machine) -> Iterator[llvm.ModuleRef]:
+    # LLVM frees types and constants only with their context, so each module has its own.
+    text = module_header(machine) + ir
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.verify()
+        yield module
+
+
+@contextmanager
+def _optimized(ir: str, machine: Machine) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
+    """The module after the few passes that vectorised IR needs, and its code generator."""
+    generator = target_machine(machine.triple, machine.cpu, machine.features)
+    with _parsed(ir, machine) as module:
+        options = llvm.create_pipeline_tuning_options(3)
+        with (
+            llvm.create_pass_builder(generator, options) as builder,
+            llvm.create_new_module_pass_manager() as passes,
+        ):
+            passes.add_always_inliner_pass()
+            passes.add_global_dead_code_eliminate_pass()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
+        yield module, generator
+
+
+def _external_functions(module: llvm.ModuleRef) -> list[str]:
+    names = [function.name for function in module.functions if function.is_declaration]
+    return [name for name in names if not name.startswith("llvm.")]
+
+
+def _process_exports(name: str) -> bool:
+    try:
+        ctypes.CDLL(None)[name]
+    except AttributeError:
+        return False
+    return True
+
+
+def _link(builder: llvm.JITLibraryBuilder, symbols: Sequence[str]) -> llvm.ResourceTracker:
+    builder.add_current_process()
+    for symbol in symbols:
+        builder.export_symbol(symbol)
+    with _LOCK:
+        return builder.link(_engine(), f"library{next(_LIBRARY_NUMBERS)}")
+
+
+@functools.cache
+def _engine() -> llvm.LLJIT:
+    # JITLink keeps an object's sections together, which the small code model relies on.
+    return llvm.create_lljit_compiler(use_jit_link=True)
+
+
+def _pool_address() -> int:
+    with _LOCK:
+        return int(_pool()[PARALLEL_FOR])
+
+
+@functools.cache
+def _pool() -> llvm.ResourceTracker:
+    """The process's pool, which is never unloaded."""
+    host = describe_machine()
+    # The pool waits on memory, not on instructions, so the fastest code generator will do.
+    generator = target_machine(host.triple, host.cpu, host.features, level=0)
+    with _parsed(pool_ir(host), host) as module:
+        code = generator.emit_object(module)
+    return _link(llvm.JITLibraryBuilder().add_object_img(code), [PARALLEL_FOR])
