@@ -2,6 +2,7 @@
 
 from tvmscript_grammar import nodes
 from tvmscript_grammar.nodes import children, walk
+from tvmscript_grammar.parser import parse
 from tvmscript_grammar.tree import Comment, SyntaxProblem, SyntaxTree
 
-__all__ = ["Comment", "SyntaxProblem", "SyntaxTree", "children", "nodes", "walk"]
+__all__ = ["Comment", "SyntaxProblem", "SyntaxTree", "children", "nodes", "parse", "walk"]

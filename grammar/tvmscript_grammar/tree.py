@@ -27,3 +27,11 @@ class SyntaxTree(NamedTuple):
     body: list[Stmt]
     comments: list[Comment]
     errors: list[SyntaxProblem]
+
+
+class Rejected(Exception):
+    """Abandons the statement being read. It never leaves this package."""
+
+    def __init__(self, message: str, start: int, end: int) -> None:
+        super().__init__(message)
+        self.problem = SyntaxProblem(message, start, end)

@@ -1,0 +1,38 @@
+"""From text to syntax tree."""
+
+import gc
+import re
+
+from tvmscript_grammar.blocks import BlockBuilder
+from tvmscript_grammar.lexer import Lexer
+from tvmscript_grammar.tokens import unexpected_character
+from tvmscript_grammar.tree import SyntaxProblem, SyntaxTree
+
+# Python refuses these even inside strings and comments.
+_FORBIDDEN = re.compile(r"[\0\ud800-\udfff]")
+
+
+def parse(text: str) -> SyntaxTree:
+    """Parse Python source. A statement with a mistake becomes an `ErrorStmt` and an error."""
+    # Nearly everything made here stays alive, so collecting meanwhile would only cost time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _parse(text)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _parse(text: str) -> SyntaxTree:
+    errors: list[SyntaxProblem] = []
+    lexer = Lexer(text)
+    builder = BlockBuilder(errors)
+    for line in lexer.lines():
+        builder.add(line)
+    body = builder.finish()
+    forbidden = _FORBIDDEN.search(text)
+    if forbidden and not any(error.start <= forbidden.start() < error.end for error in errors):
+        errors.append(SyntaxProblem(unexpected_character(forbidden[0]), *forbidden.span()))
+    errors.sort(key=lambda error: error.start)
+    return SyntaxTree(body, lexer.comments, errors)
