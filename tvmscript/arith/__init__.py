@@ -1,1 +1,7 @@
 """Integer arithmetic for the checker, the analyses and the schedulers."""
+
+from tvmscript.arith.analyzer import Analyzer, Interval, Linear
+from tvmscript.arith.evaluation import evaluate
+from tvmscript.arith.truth import Truth
+
+__all__ = ["Analyzer", "Interval", "Linear", "Truth", "evaluate"]

@@ -2,6 +2,7 @@
 
 from tvmscript.ir import dtypes
 from tvmscript.ir.construct import (
+    MEANING,
     all_of,
     binary,
     cast,
@@ -75,7 +76,7 @@ from tvmscript.ir.statements import (
     Stmt,
     While,
 )
-from tvmscript.ir.traverse import find, fingerprint, rewrite, substitute, uses, walk
+from tvmscript.ir.traverse import find, fingerprint, map_children, rewrite, substitute, uses, walk
 from tvmscript.ir.types import (
     AnyType,
     ErrorType,
@@ -89,6 +90,7 @@ from tvmscript.ir.types import (
 
 __all__ = [
     "COMPARISONS",
+    "MEANING",
     "AllocBuffer",
     "AnyType",
     "Assert",
@@ -160,6 +162,7 @@ __all__ = [
     "intrinsic",
     "invert",
     "load",
+    "map_children",
     "maximum",
     "minimum",
     "product",

@@ -1,0 +1,170 @@
+"""The questions that the checker, the analyses and the schedulers ask about integers."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tvmscript import ir
+from tvmscript.arith.polynomial import EXACT_DTYPES, Atom, Leaf, Operation, Polynomial
+from tvmscript.arith.simplifier import Simplifier, is_integral
+from tvmscript.arith.truth import Truth
+from tvmscript.arith.writing import TooLargeError, ordered_terms
+from tvmscript.ir import BinaryOp, PrimExpr, PrimVar
+
+
+class Interval(NamedTuple):
+    """The least and the greatest value, both included. None means that no bound is known."""
+
+    low: int | None
+    high: int | None
+
+
+class Linear(NamedTuple):
+    """The sum of `rest` and of each variable times its coefficient."""
+
+    coefficients: dict[PrimVar, PrimExpr]
+    rest: PrimExpr
+
+
+class _Range(NamedTuple):
+    start: PrimExpr
+    extent: PrimExpr
+    mentions: frozenset[PrimVar]
+
+
+class Analyzer:
+    """Answers that hold for all values of the variables within their ranges.
+
+    Arithmetic on int32 and int64 is that of indices and sizes, and is taken not to overflow.
+    Other dtypes' arithmetic is opaque. Nothing is claimed of values that divide by zero.
+    """
+
+    def __init__(self) -> None:
+        self._ranges: dict[PrimVar, _Range] = {}
+        self._sizes: dict[PrimVar, None] = {}
+        self._current: Simplifier | None = None
+
+    @property
+    def _simplifier(self) -> Simplifier:
+        if self._current is None:
+            self._current = Simplifier()
+            for size in self._sizes:
+                self._current.add_size(size)
+            for var, bound in self._ranges.items():
+                self._current.add_range(var, bound.start, bound.extent)
+        return self._current
+
+    def bind(self, var: PrimVar, extent: PrimExpr | int, start: PrimExpr | int = 0) -> None:
+        """Put `var` in `[start, start + extent)`, and from now on take `extent` to be positive.
+
+        Bind outer variables first: this forgets `var`'s old range, and those that depend on it.
+        """
+        first, count = ir.scalar(start), ir.scalar(extent)
+        mentions = frozenset(ir.find((first, count), PrimVar))
+        stale = {var}
+        for other, bound in list(self._ranges.items()):
+            if other is var or not stale.isdisjoint(bound.mentions):
+                stale.add(other)
+                del self._ranges[other]
+                self._current = None
+        if var not in mentions:
+            self._ranges[var] = _Range(first, count, mentions)
+            if self._current is not None:
+                self._current.add_range(var, first, count)
+
+    def assume_size(self, *sizes: PrimExpr | int) -> None:
+        """Take the variables in `sizes` not to be negative."""
+        for var in ir.find(sizes, PrimVar):
+            if var not in self._sizes and is_integral(var):
+                self._sizes[var] = None
+                self._current = None
+
+    def simplify(self, expr: PrimExpr | int) -> PrimExpr:
+        """An equal integer or bool expression in normal form. A float one is left as it is."""
+        expr = ir.scalar(expr)
+        return expr if isinstance(expr, ir.IntImm) else self._simplifier.simplify(expr)
+
+    def bounds(self, expr: PrimExpr | int) -> Interval:
+        """An interval that holds every value of an integer expression."""
+        expr = ir.scalar(expr)
+        if isinstance(expr, ir.IntImm):
+            return Interval(expr.value, expr.value)
+        if not is_integral(expr):
+            return Interval(None, None)
+        low, high = self._simplifier.facts.bounds(self._simplifier.normal(expr))
+        return Interval(*(end if isinstance(end, int) else None for end in (low, high)))
+
+    def prove(self, condition: PrimExpr | bool) -> Truth:
+        """Whether a condition always holds, or never does."""
+        holds = ir.static(self.simplify(condition))
+        return Truth.UNKNOWN if holds is None else Truth.YES if holds else Truth.NO
+
+    def equal(self, a: PrimExpr | int, b: PrimExpr | int) -> Truth:
+        """Whether two integers are always equal, or never are. Their dtypes may differ."""
+        a, b = ir.scalar(a), ir.scalar(b)
+        if isinstance(a, ir.IntImm) and isinstance(b, ir.IntImm):
+            return Truth.YES if a.value == b.value else Truth.NO
+        if not (is_integral(a) and is_integral(b)):
+            return Truth.UNKNOWN
+        if a is b:
+            return Truth.YES
+        normal = self._simplifier.normal
+        return self._simplifier.compare(BinaryOp.EQ, normal(a) - normal(b))
+
+    def divisible(self, expr: PrimExpr | int, by: PrimExpr | int) -> Truth:
+        """Whether an integer is always a multiple of `by`, or never is."""
+        simplifier = self._simplifier
+        value, divisor = simplifier.normal(ir.scalar(expr)), simplifier.normal(ir.scalar(by))
+        if not divisor.terms:
+            return simplifier.compare(BinaryOp.EQ, value)
+        if not value.long_division(divisor)[1].terms:
+            return Truth.YES
+        if simplifier.compare(BinaryOp.NE, divisor) is not Truth.YES:
+            return Truth.UNKNOWN
+        return simplifier.compare(BinaryOp.EQ, simplifier.divider.divide(value, divisor)[1])
+
+    def terms(self, expr: PrimExpr | int) -> list[tuple[int, tuple[PrimExpr, ...]]]:
+        """An integer as a sum of (coefficient, factors). The factors have its dtype.
+
+        The constant has no factors and comes last. Zero has no terms.
+        """
+        expr = ir.scalar(expr)
+        write = self._simplifier.writer.factor
+        try:
+            return [
+                (coefficient, tuple(write(atom, expr.dtype) for atom in atoms))
+                for coefficient, atoms in ordered_terms(self._simplifier.normal(expr))
+            ]
+        except TooLargeError:
+            return [(1, (expr,))]
+
+    def linear(self, expr: PrimExpr | int, variables: Iterable[PrimVar]) -> Linear | None:
+        """An integer as a linear function of `variables`, or None if it is not one.
+
+        Coefficients may hold other variables. A variable whose coefficient is zero is left out.
+        """
+        expr, wanted = ir.scalar(expr), dict.fromkeys(variables)
+        if not is_integral(expr):
+            return None
+        rest = self._simplifier.normal(expr)
+        scales: dict[PrimExpr, Polynomial] = {}
+        for atom in rest.atoms():
+            if isinstance(atom, Leaf) and atom.expr in wanted:
+                scales[atom.expr], rest = rest.split((atom,))
+        if any(_mentions(part, wanted) for part in (rest, *scales.values())):
+            return None
+        dtype = expr.dtype if expr.dtype in EXACT_DTYPES else "int64"
+        write = self._simplifier.writer.expression
+        try:
+            coefficients = {var: write(scales[var], dtype) for var in wanted if var in scales}
+            return Linear(coefficients, write(rest, dtype))
+        except TooLargeError:
+            return None
+
+
+def _mentions(value: Polynomial, variables: Iterable[PrimVar]) -> bool:
+    def holds(atom: Atom) -> bool:
+        if isinstance(atom, Operation):
+            return _mentions(atom.a, variables) or _mentions(atom.b, variables)
+        return isinstance(atom, Leaf) and ir.uses(atom.expr, variables)
+
+    return any(map(holds, value.atoms()))

@@ -1,0 +1,117 @@
+"""Writing a polynomial as a readable expression of a given dtype."""
+
+from functools import reduce
+
+from tvmscript import ir
+from tvmscript.arith import intervals
+from tvmscript.arith.facts import Facts
+from tvmscript.arith.polynomial import EXACT_DTYPES, Atom, Leaf, Operation, Polynomial
+from tvmscript.ir import BinaryOp, dtypes
+
+_INT32 = dtypes.limits("int32")
+
+
+class TooLargeError(ArithmeticError):
+    """A coefficient that no integer dtype holds."""
+
+
+def ordered_terms(value: Polynomial) -> list[tuple[int, list[Atom]]]:
+    """Terms as people write them: high degrees and large strides first, the constant last."""
+    terms = [(own, sorted(monomial, key=_spelling)) for monomial, own in value.terms.items()]
+    if len(terms) > 1:
+        terms.sort(key=lambda t: (-len(t[1]), -abs(t[0]), [_spelling(atom) for atom in t[1]]))
+    return terms
+
+
+def _spelling(atom: Atom) -> tuple[str, int]:
+    """An order that goes by names, so it depends on what was seen first only among namesakes."""
+    return _outline(atom), atom.serial
+
+
+def _outline(atom: Atom) -> str:
+    if isinstance(atom, Operation):
+        operands = [_polynomial_outline(atom.a), _polynomial_outline(atom.b)]
+        return f" {atom.op}{sorted(operands) if _commutes(atom) else operands}"
+    assert isinstance(atom, Leaf)
+    return atom.expr.name if isinstance(atom.expr, ir.PrimVar) else f"~{atom.expr!r}"
+
+
+def _polynomial_outline(value: Polynomial) -> str:
+    if value.constant is not None:
+        return f"~~{value.constant}"
+    return "+".join(sorted(f"{sorted(map(_outline, m))}{own}" for m, own in value.terms.items()))
+
+
+def _commutes(atom: Operation) -> bool:
+    return atom.op in (BinaryOp.MIN, BinaryOp.MAX)
+
+
+class Writer:
+    """Writes polynomials under fixed facts, which tell where 32 bits are enough."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def expression(self, value: Polynomial, dtype: str) -> ir.PrimExpr:
+        """`value` as an expression. Raises TooLargeError if it cannot be written."""
+        if value.constant is not None:
+            return _constant(value.constant, dtype)
+        if isinstance(atom := value.atom, Leaf):
+            return ir.cast(atom.expr, dtype)
+        if dtype not in EXACT_DTYPES or (dtype == "int32" and not self._sums_in_32_bits(value)):
+            return ir.Cast(self.expression(value, "int64"), dtype)
+        terms = ordered_terms(value)
+        first = next((term for term in terms if term[0] > 0), terms[0])
+        terms.remove(first)
+        total = self._term(*first, dtype)
+        for own, atoms in terms:
+            subtracts = 0 > own > dtypes.limits(dtype)[0]
+            term = self._term(-own if subtracts else own, atoms, dtype)
+            total = ir.Binary(BinaryOp.SUB if subtracts else BinaryOp.ADD, total, term, dtype)
+        return total
+
+    def _term(self, coefficient: int, atoms: list[Atom], dtype: str) -> ir.PrimExpr:
+        factors = [self.factor(atom, dtype) for atom in atoms]
+        if coefficient != 1 or not factors:
+            factors.append(_constant(coefficient, dtype))
+        return reduce(lambda a, b: ir.Binary(BinaryOp.MUL, a, b, dtype), factors)
+
+    def factor(self, atom: Atom, dtype: str) -> ir.PrimExpr:
+        """One atom as an expression."""
+        if isinstance(atom, Leaf):
+            return ir.cast(atom.expr, dtype)
+        assert isinstance(atom, Operation)
+        if dtype != "int64" and not (dtype == "int32" and self._is_narrow(atom)):
+            return ir.Cast(self.factor(atom, "int64"), dtype)
+        operands = [atom.a, atom.b]
+        if _commutes(atom):
+            operands.sort(key=_polynomial_outline)
+        a, b = (self.expression(operand, dtype) for operand in operands)
+        return ir.Binary(atom.op, a, b, dtype)
+
+    def _sums_in_32_bits(self, value: Polynomial) -> bool:
+        return all(_INT32[0] <= own <= _INT32[1] for own in value.terms.values()) and all(
+            self._is_narrow(atom)
+            or intervals.contains(_INT32, self._facts.bounds(Polynomial.of(atom)))
+            for atom in value.atoms()
+        )
+
+    def _is_narrow(self, atom: Atom) -> bool:
+        """Whether it is made of 32-bit values, and no operand is known to outgrow them."""
+        if isinstance(atom, Leaf):
+            return intervals.contains(_INT32, dtypes.limits(atom.expr.dtype))
+        assert isinstance(atom, Operation)
+        for operand in (atom.a, atom.b):
+            ends = [end for end in self._facts.bounds(operand) if isinstance(end, int)]
+            if not all(_INT32[0] <= end <= _INT32[1] for end in ends):
+                return False
+            if not self._sums_in_32_bits(operand):
+                return False
+        return True
+
+
+def _constant(value: int, dtype: str) -> ir.PrimExpr:
+    low, high = dtypes.limits(dtype)
+    if not low <= value <= high:
+        raise TooLargeError(value)
+    return ir.IntImm(value, dtype)
