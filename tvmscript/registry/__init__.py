@@ -1,0 +1,42 @@
+"""The registries of functions, operators and target kinds."""
+
+from tvmscript.registry.attributes import Attribute
+from tvmscript.registry.functions import (
+    PackedFunc,
+    get_global_func,
+    list_global_func_names,
+    register_global_func,
+    remove_global_func,
+)
+from tvmscript.registry.ops import Argument, Op, find_op, get_op, list_ops, register_op
+from tvmscript.registry.targets import (
+    Target,
+    TargetKind,
+    TargetOption,
+    get_target_kind,
+    list_target_kind_options,
+    list_target_kinds,
+    register_target_kind,
+)
+
+__all__ = [
+    "Argument",
+    "Attribute",
+    "Op",
+    "PackedFunc",
+    "Target",
+    "TargetKind",
+    "TargetOption",
+    "find_op",
+    "get_global_func",
+    "get_op",
+    "get_target_kind",
+    "list_global_func_names",
+    "list_ops",
+    "list_target_kind_options",
+    "list_target_kinds",
+    "register_global_func",
+    "register_op",
+    "register_target_kind",
+    "remove_global_func",
+]

@@ -1,0 +1,80 @@
+"""The type of a single call of an operator."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tvmscript import ir
+from tvmscript.diagnostics import Rule, ScriptError, Span
+from tvmscript.relations.binding import BAD_ARGUMENT, bind_call, lookup
+from tvmscript.relations.lattice import detached, is_known, leaves
+from tvmscript.relations.reporter import Condition
+from tvmscript.relations.solver import Solver
+from tvmscript.relations.wording import op_spelling, show
+
+UNSOLVED = Rule(
+    "E0308",
+    "unsolved-type",
+    "An operator's relation must find the result's type from its operands.",
+)
+
+
+class Inference(NamedTuple):
+    """The type of a call's result, which holds if the conditions do."""
+
+    ty: ir.Type
+    conditions: tuple[Condition, ...]
+
+
+def infer_call(
+    op_name: str,
+    operands: Sequence[ir.Expr],
+    attrs: ir.Attrs,
+    ty_args: tuple[ir.Type, ...] = (),
+    *,
+    span: Span | None = None,
+    exact: bool = False,
+    operand_spans: Sequence[Span | None] = (),
+) -> Inference:
+    """Type a call in canonical form. If `exact`, a result that is not fully known is an error."""
+    types = [detached(ir.type_of(operand)) for operand in operands]
+    solver = Solver(exact=exact)
+    unknown = solver.add_call(
+        op_name, types, attrs, ty_args, span=span, operand_spans=operand_spans
+    )
+    is_satisfied = solver.solve()
+    ty = solver.resolve(unknown)
+    if (is_satisfied and is_known(ty)) or isinstance(ty, ir.ErrorType):
+        return Inference(ty, solver.conditions)
+    open_parts = [part for part in leaves([ty]) if isinstance(part, ir.IncompleteType)]
+    if exact or ((open_parts or not is_satisfied) and all(map(is_known, types))):
+        given = ", ".join(map(show, types)) or "no operands"
+        message = f"{op_spelling(op_name)}: the type of the result cannot be found from {given}"
+        raise UNSOLVED.error(message, span)
+    return Inference(ir.substitute(ty, dict.fromkeys(open_parts, ir.AnyType())), solver.conditions)
+
+
+def scalar_call(
+    op_name: str, args: Sequence[ir.Scalar | ir.Buffer], span: Span | None = None
+) -> ir.PrimExpr:
+    """`T.op(*args)`. A Python number adapts to the first expression among the arguments.
+
+    If the operator has a "fold" attribute, `fold(*operands)` may give a simpler expression.
+    """
+    op = lookup(op_name, span)
+    like = next((arg.dtype for arg in args if isinstance(arg, ir.PrimExpr)), "int32")
+    scalars = [ir.scalar(arg, like) if isinstance(arg, (int, float)) else arg for arg in args]
+    for arg in scalars:
+        if not isinstance(arg, (ir.PrimExpr, ir.Buffer)):
+            raise BAD_ARGUMENT.error(f"{op_spelling(op_name)} takes scalars, not {show(arg)}", span)
+    try:
+        operands, attrs, _ = bind_call(op, scalars, {})
+    except ScriptError as error:
+        raise error.at(span) from None
+    ty = infer_call(op_name, operands, attrs, span=span).ty
+    if not isinstance(ty, ir.PrimType):
+        raise UNSOLVED.error(f"{op_spelling(op_name)} gives {show(ty)}, not a scalar", span)
+    fold = op.get_attr("fold")
+    folded: ir.PrimExpr | None = fold(*operands) if fold else None
+    if folded is not None:
+        return folded
+    return ir.PrimCall(op_name, operands, ty.dtype, span=span)  # type: ignore[arg-type]
