@@ -73,7 +73,7 @@ def _after_as(tokens: list[Token]) -> Iterator[str]:
 def _assigned(tokens: list[Token]) -> Iterator[str]:
     end = 0
     for position in outside_brackets(tokens):
-        if tokens[position].type in ("LAMBDA", "COLON"):
+        if tokens[position].type in ("LAMBDA", "COLON", "BAD"):
             break
         if tokens[position].type == "EQUAL":
             end = position

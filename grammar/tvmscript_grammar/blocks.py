@@ -70,6 +70,9 @@ class BlockBuilder:
         block = self._blocks[-1]
         if indent == block.indent or indent in block.reported:
             return None
+        if block.owner and block.owner.broken:
+            # These lines may be the rest of the broken one, and no block at all.
+            return None
         block.reported.add(indent)
         if indent[0] == block.indent[0]:
             return _MIXED_TABS
@@ -110,7 +113,7 @@ class BlockBuilder:
 
 
 def _takes_block(entry: Entry) -> bool:
-    return entry.keyword != "@" and (entry.broken or (bool(entry.keyword) and not entry.body))
+    return entry.broken or (entry.keyword not in ("", "@") and not entry.body)
 
 
 def _lacks_block(entry: Entry) -> bool:

@@ -86,7 +86,7 @@ def _chains(entries: list[Entry]) -> Iterator[list[Entry]]:
 
 def _continues(chain: list[Entry], entry: Entry) -> bool:
     first, last = chain[0], chain[-1]
-    if last.keyword == "@":
+    if last.keyword == "@" and not last.block:
         return entry.keyword in ("@", "def", "class") or (entry.broken and not entry.keyword)
     if entry.keyword not in _CONTINUATIONS:
         # A broken line with a block may be a misspelt `except`.

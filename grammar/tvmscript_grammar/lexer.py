@@ -24,7 +24,7 @@ class Line:
 
     tokens: list[Token]
     indent: Indent
-    unclosed: list[Token]
+    unclosed: set[Token]
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Lexer:
                 if index > reach and not (line.unclosed and _hangs_from(row.line, line)):
                     break
                 line.tokens += row.line.tokens
-                line.unclosed += row.line.unclosed
+                line.unclosed |= row.line.unclosed
                 reach = max(reach, row.reach)
                 index += 1
             yield line
@@ -83,7 +83,7 @@ class Lexer:
         while not ended:
             position, ended = self._read_tokens(position, tokens, brackets)
         if tokens:
-            line = Line(tokens, _measure(self._text[start : tokens[0].start]), [])
+            line = Line(tokens, _measure(self._text[start : tokens[0].start]), set())
             if self._open and self._starts_statement(line):
                 self._abandon_brackets()
             self._rows.append(_Row(line, len(self._rows)))
@@ -157,18 +157,30 @@ class Lexer:
     def _close_wrongly(self, closer: Token) -> None:
         if not self._open:
             closer.type, closer.value = "BAD", f"'{closer.value}' has nothing to close"
+            self._join_hanging_rows(closer)
             return
         opener, row = self._open.pop()
         if self._open and CLOSER_OF[self._open[-1][0].type] == closer.type:
-            row.line.unclosed.append(opener)
+            row.line.unclosed.add(opener)
             row = self._open.pop()[1]
         else:
             closer.type, closer.value = "BAD", f"'{closer.value}' does not match '{opener.value}'"
         row.reach = len(self._rows) - 1
 
+    def _join_hanging_rows(self, closer: Token) -> None:
+        """Keep a stray closer that starts its row with the indented rows that it was to end."""
+        rows = self._rows
+        line, index = rows[-1].line, len(rows) - 2
+        if line.tokens[0] is not closer:
+            return
+        while index >= 0 and rows[index].line.indent > line.indent:
+            index -= 1
+        if 0 <= index < len(rows) - 2 and rows[index].line.tokens[-1].type != "COLON":
+            rows[index].reach = len(rows) - 1
+
     def _abandon_brackets(self) -> None:
         for opener, row in self._open:
-            row.line.unclosed.append(opener)
+            row.line.unclosed.add(opener)
         self._open.clear()
 
 

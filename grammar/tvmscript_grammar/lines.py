@@ -62,7 +62,7 @@ def _mark_type_statements(tokens: list[Token]) -> bool:
     return marked
 
 
-def _parse(tokens: list[Token], unclosed: list[Token]) -> Clause:
+def _parse(tokens: list[Token], unclosed: set[Token]) -> Clause:
     try:
         clause = _run_parser(tokens)
     except Rejected:
@@ -94,14 +94,14 @@ def _run_parser(tokens: list[Token]) -> Clause:
     return clause
 
 
-def _check_tokens(tokens: list[Token], unclosed: list[Token]) -> None:
+def _check_tokens(tokens: list[Token], unclosed: set[Token]) -> None:
     """Blame a mistake that the lexer saw, since what the parser says then follows from it."""
     for token in tokens:
         if token.type == "BAD":
             raise Rejected(token.value, token.start, token.end)
-    if unclosed and (openers := set(unclosed).intersection(tokens)):
-        opener = max(openers, key=lambda token: token.start)
-        raise Rejected(f"'{opener.value}' is never closed", opener.start, opener.end)
+    for token in reversed(tokens):
+        if token in unclosed:
+            raise Rejected(f"'{token.value}' is never closed", token.start, token.end)
 
 
 def _check_depth(tokens: list[Token], clause: Clause) -> None:

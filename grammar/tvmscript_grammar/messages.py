@@ -11,10 +11,10 @@ _FOUND = {
 }
 # Operators could follow almost anywhere, so only what would finish a construct is offered.
 _OFFERED = {"NAME": "a name"} | {
-    TERMINALS[word]: f"'{word}'" for word in (",", ":", ")", "]", "}", "else", "import", "def")
+    TERMINALS[word]: f"'{word}'" for word in (",", ":", ")", "]", "}", "else", "import")
 }
-# What only continues an operand, unless nothing else would do.
-_LAST_RESORT = {TERMINALS[word]: f"'{word}'" for word in ("in", "(", "=")}
+# Offered only when none of those would do.
+_LAST_RESORT = {TERMINALS[word]: f"'{word}'" for word in ("def", "for", "with", "(", "=")}
 
 
 def unexpected(token: Token, accepted: set[str], tokens: list[Token]) -> SyntaxProblem:
