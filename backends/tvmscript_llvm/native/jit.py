@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +12,7 @@ from .machine import Machine, describe_machine
 from .pool import PARALLEL_FOR, pool_ir
 from .probe import target_machine
 
-# Guards the making of the one engine and the one pool.
-_LOCK = threading.RLock()
-_LIBRARY_NUMBERS = itertools.count()
+_POOL_LOCK = threading.Lock()
 
 
 def module_header(machine: Machine) -> str:
@@ -73,17 +70,21 @@ def _optimized(ir: str, machine: Machine) -> Iterator[tuple[llvm.ModuleRef, llvm
     generator = target_machine(machine.triple, machine.cpu, machine.features)
     with _parsed(ir, machine) as module:
         options = llvm.create_pipeline_tuning_options(3)
-        with (
-            llvm.create_pass_builder(generator, options) as builder,
-            llvm.create_new_module_pass_manager() as passes,
-        ):
-            passes.add_always_inliner_pass()
-            passes.add_global_dead_code_eliminate_pass()
-            passes.add_sroa_pass()
-            passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
+        with llvm.create_pass_builder(generator, options) as builder:
+            _passes().run(module, builder)
         yield module, generator
+
+
+@functools.cache
+def _passes() -> llvm.ModulePassManager:
+    # llvmlite never frees a pass manager, so one serves all modules. It runs one at a time.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
 def _external_functions(module: llvm.ModuleRef) -> list[str]:
@@ -103,27 +104,23 @@ def _link(builder: llvm.JITLibraryBuilder, symbols: Sequence[str]) -> llvm.Resou
     builder.add_current_process()
     for symbol in symbols:
         builder.export_symbol(symbol)
-    with _LOCK:
-        return builder.link(_engine(), f"library{next(_LIBRARY_NUMBERS)}")
-
-
-@functools.cache
-def _engine() -> llvm.LLJIT:
+    # The result keeps its engine alive, and an engine of its own leaves nothing behind.
     # JITLink keeps an object's sections together, which the small code model relies on.
-    return llvm.create_lljit_compiler(use_jit_link=True)
+    return builder.link(llvm.create_lljit_compiler(use_jit_link=True), "library")
 
 
 def _pool_address() -> int:
-    with _LOCK:
-        return int(_pool()[PARALLEL_FOR])
+    with _POOL_LOCK:
+        return _load_pool()
 
 
 @functools.cache
-def _pool() -> llvm.ResourceTracker:
-    """The process's pool, which is never unloaded."""
+def _load_pool() -> int:
     host = describe_machine()
     # The pool waits on memory, not on instructions, so the fastest code generator will do.
     generator = target_machine(host.triple, host.cpu, host.features, level=0)
     with _parsed(pool_ir(host), host) as module:
         code = generator.emit_object(module)
-    return _link(llvm.JITLibraryBuilder().add_object_img(code), [PARALLEL_FOR])
+    pool = _link(llvm.JITLibraryBuilder().add_object_img(code), [PARALLEL_FOR])
+    pool.detach()  # Workers run this code until the process is gone, so it is never unloaded.
+    return int(pool[PARALLEL_FOR])
