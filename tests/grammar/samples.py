@@ -5,7 +5,7 @@ import re
 
 UP_TO_3_11 = [
     "a, *b = c = yield d, *e",
-    "(a): int = 1; a.b: int; a[0]: x = *y, z;",
+    "(a): int = 1; a.b: int; ((a).b): int; (a + b).c: int; a[0]: x = *y, z;",
     "a @= b; a[1:] //= yield; a.b >>= 1, 2",
     "x = a or b and not c < d is not e not in f | g ^ h & i << j + k * -l ** ~m",
     "x = (a or b) or (c < d) < e if (f) else lambda: (g)",

@@ -15,6 +15,7 @@ KNOWN_TO_AST = [
 ]
 REJECTED = [
     *("f() = 1", "a + b += 1", "a, b += 1", "a, b: int", "[a]: int", "None = 1", "a = yield = 1"),
+    *("(a).b: int", "(a.b)()[0]: int = 1"),
     *("del *a", "del f()", "for f() in a: b", "with a as 1: b", "[a for 1 in b]", "(a.b := 1)"),
     *("f(a=1, b)", "f(**a, *b)", "f(**a, b)", "f(a for a in b, c)", "f(a.b=1)", "(*a)", "a := 1"),
     *("def f(a=1, b): c", "def f(*): a", "def f(*, **a): b", "def f(**a, b): c", "def f(/): a"),

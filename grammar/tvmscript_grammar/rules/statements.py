@@ -3,7 +3,11 @@
 from tvmscript_grammar import nodes as n
 from tvmscript_grammar.rules.common import GROUPED, Parts, end_of, rule
 from tvmscript_grammar.rules.expressions import name
-from tvmscript_grammar.rules.targets import check_single_target, check_target
+from tvmscript_grammar.rules.targets import (
+    check_annotated_target,
+    check_single_target,
+    check_target,
+)
 from tvmscript_grammar.tokens import Token
 
 _KEYWORD_STATEMENTS = {"pass": n.Pass, "break": n.Break, "continue": n.Continue}
@@ -39,7 +43,7 @@ def augmented_assign(parts: Parts) -> n.AugAssign:
 @rule
 def annotated_assign(parts: Parts) -> n.AnnAssign:
     target, _, annotation, _, value = parts
-    check_single_target(target, "annotate")
+    check_annotated_target(target)
     simple = isinstance(target, n.Name) and target not in GROUPED.get()
     end = (value or annotation).end
     return n.AnnAssign(target, annotation, value, simple, start=target.start, end=end)

@@ -1,7 +1,7 @@
 """Which expressions can be assigned to or deleted."""
 
 from tvmscript_grammar import nodes as n
-from tvmscript_grammar.rules.common import reject
+from tvmscript_grammar.rules.common import GROUPED, reject
 
 _SINGLE_TARGETS = (n.Name, n.Attribute, n.Subscript)
 _DESCRIPTIONS: dict[type[n.Expression], str] = {
@@ -20,6 +20,17 @@ def check_single_target(target: n.Expression, action: str) -> None:
     if not isinstance(target, _SINGLE_TARGETS):
         what = _DESCRIPTIONS.get(type(target), "this expression")
         raise reject(f"cannot {action} {what}", target)
+
+
+def check_annotated_target(target: n.Expression) -> None:
+    """Reject all but a single target. Python also refuses `(a).b`, reading `(a)` as all of it."""
+    check_single_target(target, "annotate")
+    grouped = GROUPED.get()
+    head = target
+    while head not in grouped and isinstance(head, n.Attribute | n.Subscript | n.Call):
+        head = head.func if isinstance(head, n.Call) else head.value
+    if head is not target and head in grouped and isinstance(head, _SINGLE_TARGETS):
+        raise reject("an annotated target cannot start with these parentheses", head)
 
 
 def check_target(target: n.Expression, *, deleting: bool = False) -> n.Expression:
