@@ -129,7 +129,7 @@ class Divider:
     def _join_digits(
         self, total: Polynomial, high: Operation, low: Operation, scale: Polynomial
     ) -> Polynomial | None:
-        """`y % a * b + x % b` is `(y * b + x % b) % (a * b)`, which is shorter if `y` is `x // b`."""
+        """`y % a * b + x % b` is `(y * b + x % b) % (a * b)`: shorter if `y` is `x // b`."""
         digits = (Polynomial.of(high) * low.b + Polynomial.of(low)) * scale
         if any(total.terms.get(monomial) != own for monomial, own in digits.terms.items()):
             return None

@@ -1,0 +1,5 @@
+"""Printing IR as TVMScript, in the spelling of TVM 0.27."""
+
+from tvmscript.printer.module import script
+
+__all__ = ["script"]

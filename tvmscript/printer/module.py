@@ -1,0 +1,109 @@
+"""Whole scripts, and the short form of any other node."""
+
+from collections.abc import Mapping
+
+from tvmscript import ir
+from tvmscript.printer.document import Line, Suite, assign, call, render, string
+from tvmscript.printer.names import Names, fresh_name
+from tvmscript.printer.relax import RelaxPrinter
+from tvmscript.printer.scalars import Scalars
+from tvmscript.printer.signature import attributes, signature_sizes
+from tvmscript.printer.tir import TirPrinter
+from tvmscript.printer.types import annotation
+
+_Function = ir.Function | ir.PrimFunc
+
+
+def script(node: ir.Node) -> str:
+    """A node as TVMScript. A module or a function gives a script that parses to the same IR.
+
+    Any other node gives a short form for messages, such as `n * 2`.
+    """
+    if isinstance(node, ir.IRModule):
+        writer = _ScriptWriter(node.functions)
+        body = writer.module_body(node.attrs)
+        return writer.finish(["@I.ir_module", Suite("class Module", body)])
+    if isinstance(node, (ir.Function, ir.PrimFunc)):
+        writer = _ScriptWriter({node.name: node})
+        return writer.finish(writer.function(node.name, {}))
+    return render(_fragment(node))
+
+
+class _ScriptWriter:
+    """Prints functions, and the lines above them that they need."""
+
+    def __init__(self, functions: Mapping[str, _Function]) -> None:
+        self._functions = functions
+        self._printed_names = _function_names(functions)
+        self._type_vars = {name: _type_vars(each) for name, each in functions.items()}
+        self._type_var_names = sorted({n for own in self._type_vars.values() for n in own})
+
+    def module_body(self, attrs: ir.Attrs) -> list[Line]:
+        body = attributes("I.module_attrs", attrs, Scalars())
+        for name in self._functions:
+            body += [*([""] if body else []), *self.function(name, self._printed_names)]
+        return body
+
+    def function(self, name: str, siblings: Mapping[str, str]) -> list[Line]:
+        function, names = self._functions[name], Names(self._type_var_names)
+        for size_name, size in self._type_vars[name].items():
+            names.alias(size, size_name)
+        if isinstance(function, ir.PrimFunc):
+            return TirPrinter(Scalars(names, siblings)).function(
+                function, self._printed_names[name]
+            )
+        printer = RelaxPrinter(Scalars(names, siblings, in_relax=True))
+        return printer.function(function, self._printed_names[name])
+
+    def finish(self, definition: list[Line]) -> str:
+        """The script: commented imports, the sizes, and the definition."""
+        text = render(definition)
+        imports = ["# from typing import TypeVar"] if self._type_var_names else []
+        for alias, package in (("I", "ir"), ("T", "tirx"), ("R", "relax")):
+            if any(f"{before}{alias}." in text for before in ' @(["'):
+                imports.append(f"# from tvm.script import {package} as {alias}")
+        sizes = [assign(name, call("TypeVar", string(name))) for name in self._type_var_names]
+        return render([*imports, "", *sizes, text])
+
+
+def _function_names(functions: Mapping[str, _Function]) -> dict[str, str]:
+    printed: dict[str, str] = {}
+    for name in functions:
+        printed[name] = fresh_name(name, {*functions, *printed.values()} - {name})
+    return printed
+
+
+def _type_vars(function: _Function) -> dict[str, ir.PrimVar]:
+    """A function's int64 sizes by name. Functions may share a TypeVar: each binds it afresh."""
+    named: dict[str, ir.PrimVar] = {}
+    for size in signature_sizes(function):
+        if size.dtype == "int64":
+            named[fresh_name(size.name, named)] = size
+    return named
+
+
+def _fragment(node: ir.Node) -> list[Line]:
+    short = Scalars(in_relax=True, bare_dtypes=("int32", "int64"))
+    relax = RelaxPrinter(short)
+    match node:
+        case ir.Type():
+            return [annotation(node, short.size)]
+        case ir.Stmt():
+            return TirPrinter(Scalars()).body([node])
+        case ir.BlockAxis():
+            return [TirPrinter(short).axis(node)]
+        case ir.BufferRegion():
+            return [TirPrinter(short).region(node)]
+        case ir.Range():
+            return [TirPrinter(short).slice(node)]
+        case ir.VarBinding() | ir.MatchCast():
+            return relax.binding(node)
+        case ir.BindingBlock():
+            return relax.blocks([node])
+        case ir.SeqExpr():
+            return [*relax.blocks(node.blocks), relax.expr(node.output)]
+        case ir.If():
+            return relax.branches(node, short.names.define(ir.Var("result", node.ty)))
+        case ir.Expr():
+            return [relax.expr(node)]
+    raise TypeError(f"a {type(node).__name__} cannot be printed")

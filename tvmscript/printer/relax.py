@@ -1,0 +1,156 @@
+"""Relax functions, bindings and expressions."""
+
+from collections.abc import Sequence
+
+from tvmscript import ir
+from tvmscript.printer.constants import constant
+from tvmscript.printer.document import (
+    Doc,
+    Line,
+    Suite,
+    assign,
+    call,
+    call_or_name,
+    list_of,
+    phrase,
+    subscript,
+    tuple_of,
+)
+from tvmscript.printer.scalars import Scalars
+from tvmscript.printer.signature import Signature, attribute, attributes, declarations
+from tvmscript.printer.types import annotation
+from tvmscript.registry import find_op
+
+Binding = ir.VarBinding | ir.MatchCast
+
+
+class RelaxPrinter:
+    """Prints one Relax function, or parts of one on their own."""
+
+    def __init__(self, scalars: Scalars) -> None:
+        self._scalars = scalars
+        self._names = scalars.names
+
+    def function(self, function: ir.Function, name: str, *, local: bool = False) -> list[Line]:
+        with self._names.scope():
+            signature = Signature(function, self._scalars)
+            header = signature.header(name)
+            body = attributes("R.func_attr", function.attrs, self._scalars)
+            if not local and self._scalars.functions and ir.find(function, ir.GlobalVar):
+                body.append("cls = Module")
+            body += self.blocks(function.body.blocks)
+            body.append(phrase("return ", self._value(function.body.output)))
+            free = [] if local else self._names.free
+            sizes = declarations([*signature.new_sizes, *free], self._scalars)
+        decorator = call_or_name(
+            "@R.function",
+            pure=None if function.is_pure else "False",
+            private="True" if function.is_private and not local else None,
+        )
+        return [decorator, Suite(header, sizes + body)]
+
+    def blocks(self, blocks: Sequence[ir.BindingBlock]) -> list[Line]:
+        lines: list[Line] = []
+        for block in blocks:
+            inner = [line for binding in block.bindings for line in self.binding(binding)]
+            if block.is_dataflow:
+                bound = (binding.var for binding in block.bindings)
+                outputs = [self._names.of(v) for v in bound if not isinstance(v, ir.DataflowVar)]
+                lines.append(Suite("with R.dataflow()", [*inner, call("R.output", *outputs)]))
+            else:
+                lines += inner
+        return lines
+
+    def binding(self, binding: Binding, name: str | None = None) -> list[Line]:
+        """A binding, under `name` if that is given."""
+        var, value = binding.var, binding.value
+        name = self._names.define(var) if name is None else name
+        if isinstance(binding, ir.MatchCast):
+            doc = call("R.match_cast", self._value(value), self._type(binding.ty))
+        elif isinstance(value, ir.Function):
+            return self.function(value, name, local=True)
+        elif isinstance(value, ir.If):
+            return self.branches(value, name)
+        else:
+            doc = self._value(value)
+        return [assign(name, doc, self._type(var.ty) if _is_annotated(binding) else None)]
+
+    def branches(self, choice: ir.If, name: str) -> list[Line]:
+        """An `if` statement whose branches each end by binding `name`."""
+        condition = phrase("if ", self._value(choice.condition))
+        return [
+            Suite(condition, self._branch(choice.if_true, name)),
+            Suite("else", self._branch(choice.if_false, name)),
+        ]
+
+    def _branch(self, branch: ir.SeqExpr, name: str) -> list[Line]:
+        with self._names.scope():
+            match branch.blocks:
+                case (*blocks, ir.BindingBlock(bindings=(*rest, last), is_dataflow=False)) if (
+                    last.var is branch.output
+                ):
+                    lines = self.blocks([*blocks, ir.BindingBlock(tuple(rest))])
+                    self._names.alias(last.var, name)
+                    return lines + self.binding(last, name)
+            return [*self.blocks(branch.blocks), assign(name, self._value(branch.output))]
+
+    def _type(self, ty: ir.Type) -> Doc:
+        return annotation(ty, self._scalars.size)
+
+    def _value(self, expr: ir.Expr) -> Doc:
+        """An expression on its own, where a bare scalar would not be taken as a Relax value."""
+        doc = self.expr(expr)
+        return call("R.prim_value", doc) if isinstance(expr, ir.PrimExpr) else doc
+
+    def expr(self, expr: ir.Expr) -> Doc:
+        match expr:
+            case ir.GlobalVar():
+                return self._scalars.function(expr)
+            case ir.Var() | ir.Buffer():
+                return self._names.of(expr)
+            case ir.PrimExpr():
+                return self._scalars.size(expr)
+            case ir.Call():
+                return self._call(expr)
+            case ir.Constant():
+                return constant(expr)
+            case ir.ShapeExpr():
+                return call("R.shape", list_of(map(self._scalars.size, expr.values)))
+            case ir.Tuple():
+                return tuple_of(map(self.expr, expr.fields)) if expr.fields else "R.tuple()"
+            case ir.TupleGetItem(value=ir.Tuple(fields=fields)):
+                # Python's own tuple would be indexed while parsing.
+                return subscript(call("R.tuple", *map(self.expr, fields)), [str(expr.index)])
+            case ir.TupleGetItem():
+                return subscript(self.expr(expr.value), [str(expr.index)])
+        raise TypeError(f"a {type(expr).__name__} can be printed only as the value of a binding")
+
+    def _call(self, expr: ir.Call) -> Doc:
+        args = [self.expr(arg) for arg in expr.args]
+        if not isinstance(expr.op, str):
+            return call(self.expr(expr.op), *args)
+        entry = find_op(expr.op)
+        declared = [] if entry is None else [each.name for each in entry.attributes]
+        keywords = {
+            key: attribute(expr.attrs[key], self._scalars)
+            for key in (*declared, *expr.attrs)
+            if key in expr.attrs
+        }
+        match expr.ty_args:
+            case (ir.TupleType(fields=results),):
+                keywords["out_ty"] = list_of(map(self._type, results))
+            case (result,):
+                keywords["out_ty"] = self._type(result)
+            case (_, *_):
+                keywords["ty_args"] = tuple_of(map(self._type, expr.ty_args))
+        return call("R." + expr.op.removeprefix("relax."), *args, **keywords)
+
+
+def _is_annotated(binding: Binding) -> bool:
+    """Whether to write the variable's type: not if the call states it, nor a function's own."""
+    ty, value = binding.var.ty, binding.value
+    if isinstance(binding, ir.MatchCast):
+        return True
+    if (isinstance(value, ir.Call) and value.ty_args) or ir.find(ty, ir.FuncType):
+        return ir.fingerprint(ty) != ir.fingerprint(ir.type_of(value))
+    return True

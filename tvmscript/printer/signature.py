@@ -1,0 +1,103 @@
+"""What Relax and TIR functions share: parameters, symbolic sizes and attributes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.printer.document import (
+    Bracketed,
+    Doc,
+    Line,
+    assign,
+    call,
+    flat,
+    list_of,
+    number,
+    phrase,
+    string,
+)
+from tvmscript.printer.scalars import Scalars, typed_constant
+from tvmscript.printer.types import annotation, buffer_call
+
+
+def signature_sizes(function: ir.Function | ir.PrimFunc) -> list[ir.PrimVar]:
+    """The variables in a function's annotations that are not parameters themselves."""
+    written: list[object] = [ir.type_of(param) for param in function.params]
+    if isinstance(function, ir.Function):
+        written.append(function.ret_ty)
+    return [var for var in ir.find(written, ir.PrimVar) if var not in function.params]
+
+
+class Signature:
+    """A function's `def` line. Making one names the parameters, and the sizes that have no name.
+
+    Python evaluates annotations first, so what it could not compute by then is quoted.
+    """
+
+    def __init__(self, function: ir.Function | ir.PrimFunc, scalars: Scalars) -> None:
+        self._function = function
+        self._scalars = scalars
+        names = scalars.names
+        self.new_sizes = [var for var in signature_sizes(function) if var not in names]
+        """The sizes that the body has to declare."""
+        self._undefined: set[ir.Symbol] = {*self.new_sizes, *function.params}
+        for symbol in (*function.params, *self.new_sizes):
+            names.define(symbol)
+
+    def header(self, name: str) -> Doc:
+        params = Bracketed("(", [self._parameter(each) for each in self._function.params], ")")
+        if isinstance(self._function, ir.PrimFunc):
+            return phrase("def ", name, params)
+        return phrase("def ", name, params, " -> ", annotation(self._function.ret_ty, self._size))
+
+    def _parameter(self, param: ir.Var | ir.PrimVar | ir.Buffer) -> Doc:
+        if isinstance(param, ir.Buffer):
+            written = buffer_call("T.Buffer", param, self._size)
+        else:
+            written = annotation(ir.type_of(param), self._size)
+        self._undefined.discard(param)
+        return phrase(self._scalars.names.of(param), ": ", written)
+
+    def _size(self, size: ir.PrimExpr) -> Doc:
+        doc = self._scalars.size(size)
+        is_plain = isinstance(size, (ir.IntImm, ir.PrimVar)) and size not in self._undefined
+        return doc if is_plain else string(flat(doc))
+
+
+def declarations(symbols: list[Any], scalars: Scalars) -> list[Line]:
+    """`n = T.int32()` for each scalar variable among `symbols`."""
+    return [
+        assign(scalars.names.of(var), call(f"T.{var.dtype}"))
+        for var in symbols
+        if isinstance(var, ir.PrimVar)
+    ]
+
+
+def attributes(callee: str, attrs: ir.Attrs, scalars: Scalars) -> list[Line]:
+    """The statement that sets attributes, if there are any."""
+    return [call(callee, attribute(attrs, scalars))] if attrs else []
+
+
+def attribute(value: object, scalars: Scalars) -> Doc:
+    """The value of an attribute."""
+    match value:
+        case None:
+            return "None"
+        case str():
+            return string(value)
+        case int() | float():
+            return number(value)
+        case tuple() | list():
+            return list_of(attribute(item, scalars) for item in value)
+        case Mapping():
+            pairs = [(attribute(k, scalars), ": ", attribute(v, scalars)) for k, v in value.items()]
+            return Bracketed("{", [phrase(*pair) for pair in pairs], "}")
+        case ir.IntImm() | ir.FloatImm():
+            return typed_constant(value)
+        case ir.PrimExpr() | ir.Buffer():
+            return scalars.expr(value)
+        case ir.Type():
+            return annotation(value, scalars.size)
+        case ir.GlobalVar():
+            return scalars.function(value)
+    raise TypeError(f"a {type(value).__name__} cannot be printed as an attribute")
