@@ -34,8 +34,18 @@ def line_parser() -> lark.Lark:
     # Lark's own `cache=` logs a traceback for a damaged or unwritable file, and writes in place.
     # A damaged pickle can raise anything, and the answer is always to build the tables again.
     with suppress(Exception):
-        return lark.Lark.load(io.BytesIO(zlib.decompress(_cache_file(grammar).read_bytes())))
-    parser = lark.Lark(
+        return _load(_cache_file(grammar).read_bytes())
+    tables = _build(grammar)
+    with suppress(OSError, RuntimeError):  # RuntimeError: there is no home folder.
+        _save(tables, _cache_file(grammar))
+    # A loaded parser is also faster than a built one, whose tables have Lark's tokens as keys.
+    return _load(tables)
+
+
+def _build(grammar: str) -> bytes:
+    """The saved form of a new parser. Compression gives it a checksum."""
+    pickled = io.BytesIO()
+    lark.Lark(
         grammar,
         start="line",
         parser="lalr",
@@ -43,10 +53,12 @@ def line_parser() -> lark.Lark:
         transformer=Transformer(),
         keep_all_tokens=True,
         strict=True,
-    )
-    with suppress(OSError, RuntimeError):  # RuntimeError: there is no home folder.
-        _save(parser, _cache_file(grammar))
-    return parser
+    ).save(pickled)
+    return zlib.compress(pickled.getvalue(), 1)
+
+
+def _load(tables: bytes) -> lark.Lark:
+    return lark.Lark.load(io.BytesIO(zlib.decompress(tables)))
 
 
 def _cache_file(grammar: str) -> Path:
@@ -58,14 +70,12 @@ def _cache_file(grammar: str) -> Path:
     return root / "tvmscript" / f"grammar-{key.hexdigest()[:16]}.tables"
 
 
-def _save(parser: lark.Lark, path: Path) -> None:
-    """Write the file whole or not at all. Compression gives it a checksum."""
-    pickled = io.BytesIO()
-    parser.save(pickled)
+def _save(tables: bytes, path: Path) -> None:
+    """Write the file whole or not at all."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.partial")
     try:
-        partial.write_bytes(zlib.compress(pickled.getvalue(), 1))
+        partial.write_bytes(tables)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
