@@ -78,11 +78,14 @@ def _operand(op: Op, name: str, kind: str, value: Any) -> ir.Expr:
         case ir.Tuple() if kind == "Shape":
             return _operand(op, name, kind, value.fields)
         case list() | tuple():
-            return ir.Tuple(tuple(_operand(op, name, "", field) for field in value))
+            return ir.Tuple(tuple(_operand(op, name, "Field", field) for field in value))
         case ir.Expr() if kind == "Tuple" and not isinstance(ir.type_of(value), ir.TupleType):
             return ir.Tuple((value,))
-        case ir.Expr() | int() | float():
-            return value if isinstance(value, ir.Expr) else ir.scalar(value)
+        case ir.Expr():
+            return value
+        case int() | float():
+            # As in TVM, a bare integer is an int32, but one in a tuple is a size.
+            return ir.scalar(value, ir.dtypes.INDEX if kind == "Field" else "int32")
     raise _bad(op, name, "a value of the program, such as a tensor", value)
 
 

@@ -54,7 +54,7 @@ def infer_call(
 
 
 def scalar_call(
-    op_name: str, args: Sequence[ir.Scalar | ir.Buffer], span: Span | None = None
+    op_name: str, args: Sequence[ir.PrimExpr | ir.Buffer | float], span: Span | None = None
 ) -> ir.PrimExpr:
     """`T.op(*args)`. A Python number adapts to the first expression among the arguments.
 

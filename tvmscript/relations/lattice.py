@@ -87,10 +87,10 @@ def is_base_of(base: ir.Type, derived: ir.Type) -> bool:
             return True
         case ir.TensorType(), ir.TensorType() if base.dtype not in (None, derived.dtype):
             return False
-        case (ir.TensorType(), ir.TensorType()) | (ir.ShapeType(), ir.ShapeType()):
-            if (sizes := sizes_of(base)) is None:
-                return base.ndim in (-1, derived.ndim)
-            return _same_sizes(sizes, sizes_of(derived))
+        case ir.TensorType(), ir.TensorType():
+            return _covers_shape(base, derived)
+        case ir.ShapeType(), ir.ShapeType():
+            return _covers_shape(base, derived)
         case ir.PrimType(), ir.PrimType():
             return base.dtype == derived.dtype
         case ir.TupleType(), ir.TupleType():
@@ -98,6 +98,12 @@ def is_base_of(base: ir.Type, derived: ir.Type) -> bool:
         case ir.FuncType(), ir.FuncType():
             return _can_stand_for(base, derived)
     return base is derived
+
+
+def _covers_shape(base: Shaped, derived: Shaped) -> bool:
+    if (sizes := sizes_of(base)) is None:
+        return base.ndim in (-1, derived.ndim)
+    return _same_sizes(sizes, sizes_of(derived))
 
 
 def _can_stand_for(base: ir.FuncType, derived: ir.FuncType) -> bool:
@@ -116,17 +122,21 @@ def join(a: ir.Type, b: ir.Type) -> ir.Type:
     match a, b:
         case (ir.ErrorType(), _) | (_, ir.ErrorType()):
             return ir.ErrorType()
-        case (ir.TensorType(), ir.TensorType()) | (ir.ShapeType(), ir.ShapeType()):
-            sizes = sizes_of(a) if _same_sizes(sizes_of(a), sizes_of(b)) else None
-            ndim = a.ndim if a.ndim == b.ndim else -1
-            if isinstance(a, ir.TensorType) and isinstance(b, ir.TensorType):
-                return ir.TensorType(sizes, a.dtype if a.dtype == b.dtype else None, ndim)
-            return ir.ShapeType(sizes, ndim)
+        case ir.TensorType(), ir.TensorType():
+            sizes, ndim = _shared_shape(a, b)
+            return ir.TensorType(sizes, a.dtype if a.dtype == b.dtype else None, ndim)
+        case ir.ShapeType(), ir.ShapeType():
+            return ir.ShapeType(*_shared_shape(a, b))
         case ir.TupleType(), ir.TupleType() if len(a.fields) == len(b.fields):
             return ir.TupleType(tuple(map(join, a.fields, b.fields)))
         case ir.FuncType(), ir.FuncType():
             return _join_functions(a, b)
     return a if is_base_of(a, b) else ir.AnyType()
+
+
+def _shared_shape(a: Shaped, b: Shaped) -> tuple[Sizes | None, int]:
+    sizes = sizes_of(a) if _same_sizes(sizes_of(a), sizes_of(b)) else None
+    return sizes, a.ndim if a.ndim == b.ndim else -1
 
 
 def _join_functions(a: ir.FuncType, b: ir.FuncType) -> ir.FuncType:

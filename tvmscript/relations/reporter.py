@@ -116,7 +116,9 @@ class Reporter:
                 self._solve(b, a)
             case (ir.AnyType() | ir.ErrorType(), _) | (_, ir.AnyType() | ir.ErrorType()):
                 pass
-            case (ir.TensorType(), ir.TensorType()) | (ir.ShapeType(), ir.ShapeType()):
+            case ir.TensorType(), ir.TensorType():
+                self._merge(a, b)
+            case ir.ShapeType(), ir.ShapeType():
                 self._merge(a, b)
             case ir.TupleType(), ir.TupleType() if len(a.fields) == len(b.fields):
                 for fields in zip(a.fields, b.fields, strict=True):

@@ -1,0 +1,71 @@
+"""The kinds of attribute that operators share, each with its canonical form."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from tvmscript.ir import dtypes
+
+
+def integers(value: Any) -> tuple[int, ...]:
+    """A list of integers, where one by itself is a list of one."""
+    values = value if isinstance(value, tuple) else (value,)
+    if not all(type(each) is int and abs(each) < 2**63 for each in values):
+        raise ValueError("an integer or a list of integers")
+    return values
+
+
+def positive(value: Any) -> int:
+    if type(value) is not int or not 0 < value < 2**63:
+        raise ValueError("a positive integer")
+    return value
+
+
+def per_axis(rank: int) -> Callable[[Any], tuple[int, ...]]:
+    """A positive integer for each of `rank` axes, where one stands for all."""
+
+    def convert(value: Any) -> tuple[int, ...]:
+        values = integers(value)
+        if len(values) not in (1, rank) or min(values) < 1:
+            raise ValueError(f"a positive integer or a list of {rank}")
+        return values * (rank // len(values))
+
+    return convert
+
+
+def margins(rank: int) -> Callable[[Any], tuple[int, ...]]:
+    """The padding before each of `rank` axes, and then after each. Shorter lists repeat."""
+
+    def convert(value: Any) -> tuple[int, ...]:
+        values = integers(value)
+        if len(values) not in (1, rank, 2 * rank) or min(values) < 0:
+            raise ValueError(f"an integer or a list of {rank} or {2 * rank}, none negative")
+        return values * (2 * rank // len(values))
+
+    return convert
+
+
+def order_of(letters: str) -> Callable[[Any], str]:
+    """A layout: these letters, one for each axis, in any order."""
+
+    def convert(value: Any) -> str:
+        if not isinstance(value, str) or sorted(value) != sorted(letters):
+            raise ValueError(f"the letters {letters} in some order")
+        return value
+
+    return convert
+
+
+def _dtype(value: Any) -> str:
+    if value not in dtypes.NUMERIC:
+        raise ValueError('a dtype, such as "float32"')
+    return str(value)
+
+
+def _optional_dtype(value: Any) -> str | None:
+    return None if value in ("", "void") else _dtype(value)
+
+
+Axes = Annotated[tuple[int, ...], integers]
+OptionalAxes = Annotated[tuple[int, ...] | None, integers]
+Dtype = Annotated[str, _dtype]
+OptionalDtype = Annotated[str | None, _optional_dtype]

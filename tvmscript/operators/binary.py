@@ -1,0 +1,117 @@
+"""Operators that combine the elements of two operands, broadcast as in NumPy."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from tvmscript import ir
+from tvmscript.compute import Tensor, tabulate
+from tvmscript.compute.nest import Combiner
+from tvmscript.ir import BinaryOp, PrimExpr, PrimType, TensorType
+from tvmscript.ir.dtypes import is_float
+from tvmscript.operators.checker import Checker
+from tvmscript.operators.define import Result, operator
+from tvmscript.operators.steps import stretched, widen
+
+Operand = TensorType | PrimType
+Formula = Callable[[PrimExpr, PrimExpr], PrimExpr]
+
+
+def _binary(
+    name: str,
+    description: str,
+    formula: Formula | BinaryOp,
+    takes: Literal["any", "floats", "integers"] = "any",
+) -> None:
+    gives = "bool" if formula in ir.COMPARISONS else None
+    combine = partial(ir.binary, formula) if isinstance(formula, BinaryOp) else formula
+
+    @operator(f"relax.{name}", description, x1="The left operand.", x2="The right operand.")
+    class Binary:
+        @staticmethod
+        def relation(cx: Checker, attrs: None, x1: Operand, x2: Operand) -> Operand:
+            dtype = cx.same_dtype(x1, x2)
+            if takes != "any" and cx.reporter.exact:  # TVM lets any dtype pass until it compiles
+                (cx.floats if takes == "floats" else cx.integers)(dtype)
+            if isinstance(x1, PrimType) and isinstance(x2, PrimType):
+                return PrimType(gives or x1.dtype)
+            a, b = (TensorType(()) if isinstance(x, PrimType) else x for x in (x1, x2))
+            shape = None if a.shape is None or b.shape is None else cx.broadcast(a.shape, b.shape)
+            ndim = -1 if -1 in (a.ndim, b.ndim) else max(a.ndim, b.ndim)
+            return TensorType(shape, gives or dtype, ndim)
+
+        @staticmethod
+        def converse(attrs: None, out: TensorType, x1: Operand, x2: Operand) -> list[TensorType]:
+            dtype = (x1.dtype or x2.dtype) if gives else out.dtype
+            return [TensorType(out.shape, dtype), TensorType(out.shape, dtype)]
+
+        @staticmethod
+        def compute(
+            out: Result, attrs: None, x1: Tensor | PrimExpr, x2: Tensor | PrimExpr
+        ) -> Tensor | PrimExpr:
+            def element(*i: PrimExpr) -> PrimExpr:
+                a, b = (x[stretched(i, x.shape)] if isinstance(x, Tensor) else x for x in (x1, x2))
+                value = combine(widen(a), widen(b)) if takes == "floats" else combine(a, b)
+                return ir.cast(value, out.dtype)
+
+            if isinstance(x1, PrimExpr) and isinstance(x2, PrimExpr):
+                return element()
+            return tabulate(out.shape, element, name=name)
+
+
+def _floor_divide(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return ir.intrinsic("floor", widen(a) / widen(b)) if is_float(a.dtype) else a // b
+
+
+def _floor_mod(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return widen(a) - _floor_divide(a, b) * widen(b) if is_float(a.dtype) else a % b
+
+
+def _mod(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    return ir.intrinsic("fmod", a, b) if is_float(a.dtype) else ir.binary(BinaryOp.MOD, a, b)
+
+
+def _log_add_exp(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    # Two equal infinities have no difference to take.
+    lesser_share = ir.intrinsic("exp", -ir.intrinsic("fabs", a - b))
+    excess = ir.select(ir.equal(a, b), math.log(2), ir.intrinsic("log1p", lesser_share))
+    return ir.maximum(a, b) + excess
+
+
+def _logical(op: BinaryOp) -> Formula:
+    return lambda a, b: ir.binary(op, _is_true(a), _is_true(b))
+
+
+def _is_true(x: PrimExpr) -> PrimExpr:
+    return x if x.dtype == "bool" else ir.binary(BinaryOp.NE, x, 0)
+
+
+_binary("add", "The sum.", BinaryOp.ADD)
+_binary("subtract", "The difference.", BinaryOp.SUB)
+_binary("multiply", "The product.", BinaryOp.MUL)
+_binary("divide", "The quotient. That of integers is rounded towards zero.", BinaryOp.DIV)
+_binary("floor_divide", "The quotient, rounded down.", _floor_divide)
+_binary("floor_mod", "The remainder that has the sign of the divisor.", _floor_mod)
+_binary("mod", "The remainder that has the sign of the dividend.", _mod)
+_binary("power", "x1 to the power of x2.", partial(ir.intrinsic, "pow"), "floats")
+_binary("atan2", "The angle of the point (x2, x1).", partial(ir.intrinsic, "atan2"), "floats")
+_binary("log_add_exp", "log(exp(x1) + exp(x2)), without overflow.", _log_add_exp, "floats")
+_binary("maximum", "The greater value, or NaN if either is NaN.", Combiner.MAX.combine)
+_binary("minimum", "The lesser value, or NaN if either is NaN.", Combiner.MIN.combine)
+
+_binary("equal", "Whether x1 == x2.", BinaryOp.EQ)
+_binary("not_equal", "Whether x1 != x2.", BinaryOp.NE)
+_binary("less", "Whether x1 < x2.", BinaryOp.LT)
+_binary("less_equal", "Whether x1 <= x2.", BinaryOp.LE)
+_binary("greater", "Whether x1 > x2.", BinaryOp.GT)
+_binary("greater_equal", "Whether x1 >= x2.", BinaryOp.GE)
+
+_binary("logical_and", "Whether neither value is zero.", _logical(BinaryOp.AND))
+_binary("logical_or", "Whether either value is not zero.", _logical(BinaryOp.OR))
+_binary("logical_xor", "Whether exactly one value is zero.", _logical(BinaryOp.NE))
+_binary("bitwise_and", "The bits that are set in both.", BinaryOp.BIT_AND, "integers")
+_binary("bitwise_or", "The bits that are set in either.", BinaryOp.BIT_OR, "integers")
+_binary("bitwise_xor", "The bits that are set in exactly one.", BinaryOp.BIT_XOR, "integers")
+_binary("left_shift", "x1 shifted left by x2 bits.", BinaryOp.SHIFT_LEFT, "integers")
+_binary("right_shift", "x1 shifted right by x2 bits.", BinaryOp.SHIFT_RIGHT, "integers")

@@ -1,0 +1,94 @@
+"""The checks that the relations of built-in operators share."""
+
+from collections.abc import Iterable
+
+from tvmscript import ir
+from tvmscript.arith import Truth
+from tvmscript.compute import Index
+from tvmscript.diagnostics import Rule
+from tvmscript.relations import Reporter, show
+
+OPERAND_TYPE = Rule(
+    "E0310", "operand-type", "Each operand of an operator is of a certain kind, such as a tensor."
+)
+OPERAND_DTYPE = Rule(
+    "E0311",
+    "operand-dtype",
+    "An operator is defined for some dtypes only, and never converts between them by itself.",
+)
+OPERAND_RANK = Rule("E0312", "operand-rank", "An operator needs operands of certain ranks.")
+BAD_AXIS = Rule(
+    "E0313",
+    "bad-axis",
+    "A tensor of rank r has the axes -r to r - 1, and a list of axes names none of them twice.",
+)
+
+
+class Checker:
+    """A relation's `cx`. Each check passes if too little is known, and raises if it is refuted."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self.reporter = reporter
+        self.require = reporter.require
+        self.equal = reporter.assert_eq
+
+    def simplify(self, size: ir.PrimExpr) -> ir.PrimExpr:
+        if isinstance(size, (ir.IntImm, ir.PrimVar)):
+            return size
+        return self.reporter.analyzer.simplify(size)
+
+    def same_dtype(self, *types: ir.TensorType | ir.PrimType) -> str | None:
+        """The dtype that operands must share, or None if one does not say."""
+        dtypes = [ty.dtype for ty in types]
+        if len(known := list(dict.fromkeys(filter(None, dtypes)))) > 1:
+            raise OPERAND_DTYPE.error(
+                f"the dtypes are {' and '.join(known)}, but must be the same",
+                help="convert an operand with R.astype",
+            )
+        return None if None in dtypes else dtypes[0]
+
+    def floats(self, dtype: str | None) -> None:
+        if dtype is not None and not ir.dtypes.is_float(dtype):
+            raise OPERAND_DTYPE.error(f"it takes floats, not {dtype}")
+
+    def integers(self, dtype: str | None) -> None:
+        """Integers or bools."""
+        if dtype is not None and ir.dtypes.is_float(dtype):
+            raise OPERAND_DTYPE.error(f"it takes integers, not {dtype}")
+
+    def sizes(self, ty: ir.TensorType, rank: int, name: str = "the operand") -> Index | None:
+        """The shape of a tensor that must have a certain rank."""
+        if ty.ndim not in (-1, rank):
+            raise OPERAND_RANK.error(f"{name} must have rank {rank}, not {ty.ndim}")
+        return ty.shape
+
+    def axes(self, axes: Iterable[int], ndim: int) -> tuple[int, ...]:
+        """Distinct axes of a tensor, counted from 0. If its rank is unknown, they stay as given."""
+        axes = tuple(axes)
+        if ndim != -1:
+            for axis in axes:
+                if not -ndim <= axis < ndim:
+                    raise BAD_AXIS.error(f"a tensor of rank {ndim} has no axis {axis}")
+        counted = axes if ndim == -1 else tuple(axis % ndim for axis in axes)
+        if len(set(counted)) < len(counted):
+            raise BAD_AXIS.error(f"the axes {show(axes)} name one axis twice")
+        return counted
+
+    def broadcast(self, a: Index, b: Index, what: str = "the sizes") -> Index | None:
+        """The shape that two shapes broadcast to, or None if that depends on symbolic sizes."""
+        one = (ir.scalar(1),)
+        pairs = zip(one * (len(b) - len(a)) + a, one * (len(a) - len(b)) + b, strict=True)
+        sizes = [self._broadcast_size(x, y, what) for x, y in pairs]
+        known = tuple(size for size in sizes if size is not None)
+        return known if len(known) == len(sizes) else None
+
+    def _broadcast_size(self, a: ir.PrimExpr, b: ir.PrimExpr, what: str) -> ir.PrimExpr | None:
+        if ir.static(a) == 1:
+            return b
+        if ir.static(b) == 1 or self.reporter.compare(a, b) is Truth.YES:
+            return a
+        # A symbolic size may turn out to be 1, but compiled code stretches only a literal 1.
+        if self.reporter.exact or None not in (ir.static(a), ir.static(b)):
+            self.equal(a, b, f"{what} that are broadcast together")
+            return b if isinstance(b, ir.IntImm) else a
+        return None

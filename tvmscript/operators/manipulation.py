@@ -1,0 +1,126 @@
+"""Operators that rearrange elements without changing them."""
+
+from typing import Any, NamedTuple
+
+from tvmscript import ir
+from tvmscript.arith import Analyzer
+from tvmscript.compute import Index, Tensor, tabulate
+from tvmscript.diagnostics import Rule
+from tvmscript.ir import PrimExpr, ShapeType, TensorType
+from tvmscript.operators.attributes import OptionalAxes
+from tvmscript.operators.checker import Checker
+from tvmscript.operators.define import Canonical, Operands, Result, operator
+from tvmscript.relations import show
+
+BAD_NEW_SHAPE = Rule(
+    "E0314",
+    "bad-new-shape",
+    "In a new shape, 0 keeps the size of the same axis, and one -1 takes what is left. "
+    "Both need the old shape to be known.",
+)
+
+
+@operator(
+    "relax.permute_dims", "The tensor with its axes reordered, by default reversed.", x="A tensor."
+)
+class PermuteDims:
+    class Attrs(NamedTuple):
+        axes: OptionalAxes = None
+
+        def order(self, ndim: int) -> tuple[int, ...]:
+            """The operand's axis for each of the result's."""
+            return tuple(reversed(range(ndim))) if self.axes is None else self.axes
+
+        def undo(self, values: Index) -> Index:
+            """The operand's index or shape, from the result's."""
+            order = [axis % len(values) for axis in self.order(len(values))]
+            return tuple(values[order.index(axis)] for axis in range(len(values)))
+
+    @staticmethod
+    def relation(cx: Checker, attrs: Attrs, x: TensorType) -> TensorType:
+        ndim = x.ndim if attrs.axes is None else len(attrs.axes)
+        shape = cx.sizes(x, ndim, f"to have the axes {show(attrs.axes)}, the operand")
+        order = cx.axes(attrs.order(ndim), ndim)
+        return TensorType(None if shape is None else tuple(shape[a] for a in order), x.dtype, ndim)
+
+    @staticmethod
+    def converse(attrs: Attrs, out: Result, x: TensorType) -> list[TensorType]:
+        return [TensorType(attrs.undo(out.shape), out.dtype)]
+
+    @staticmethod
+    def compute(out: Result, attrs: Attrs, x: Tensor) -> Tensor:
+        return tabulate(out.shape, lambda *i: x[attrs.undo(i)], name="permute")
+
+
+@operator(
+    "relax.reshape",
+    "The same elements, in row-major order, in another shape.",
+    x="A tensor.",
+    shape="The new sizes. 0 keeps the size of the same axis, and one -1 takes what is left.",
+)
+class Reshape:
+    @staticmethod
+    def normalize(operands: Operands, attrs: dict[str, Any]) -> Canonical:
+        x, shape = operands
+        old = ir.type_of(x)
+        if isinstance(shape, ir.ShapeExpr) and isinstance(old, TensorType):
+            sizes = _without_minus_one(_without_zeros(shape.values, old.shape), old.shape)
+            shape = ir.ShapeExpr(sizes, span=shape.span)
+        return (x, shape), attrs
+
+    @staticmethod
+    def relation(cx: Checker, attrs: None, x: TensorType, shape: ShapeType) -> TensorType:
+        for size in shape.values or ():
+            if isinstance(size, ir.Binary) and size.op is ir.BinaryOp.FLOOR_DIV:
+                cx.require(size.b > 0, f"the new size {show(size)} must not divide by zero")
+            cx.require(size >= 0, f"the new size {show(size)} must not be negative")
+        if x.shape is not None and shape.values is not None:
+            old, new = (cx.simplify(ir.product(sizes)) for sizes in (x.shape, shape.values))
+            cx.equal(old, new, "the old and new numbers of elements")
+        return TensorType(shape.values, x.dtype, shape.ndim)
+
+    @staticmethod
+    def compute(out: Result, attrs: None, x: Tensor, shape: Index) -> Tensor:
+        def element(*i: PrimExpr) -> PrimExpr:
+            return x[ir.unflatten(ir.flat_index(i, out.shape), x.shape)]
+
+        return tabulate(out.shape, element, name="reshape")
+
+
+def _places(sizes: Index, marker: int) -> list[int]:
+    return [axis for axis, size in enumerate(sizes) if ir.static(size) == marker]
+
+
+def _without_zeros(sizes: Index, old: Index | None) -> Index:
+    if not (zeros := _places(sizes, 0)):
+        return sizes
+    if old is None:
+        raise BAD_NEW_SHAPE.error("R.reshape: 0 keeps a size, but the operand's shape is unknown")
+    kept = tuple(old[a] if a in zeros and a < len(old) else size for a, size in enumerate(sizes))
+    if _places(old, 0) and not _places(sizes, -1):
+        # An empty tensor can only become another one, so 0 may also mean what it says.
+        return kept if set(zeros) & set(_places(old, 0)) else sizes
+    if zeros[-1] >= len(old):
+        raise BAD_NEW_SHAPE.error(f"R.reshape: 0 keeps a size, but there is no axis {zeros[-1]}")
+    return kept
+
+
+def _without_minus_one(sizes: Index, old: Index | None) -> Index:
+    if not (places := _places(sizes, -1)):
+        return sizes
+    if len(places) > 1:
+        raise BAD_NEW_SHAPE.error("R.reshape: only one size can be -1")
+    if old is None:
+        raise BAD_NEW_SHAPE.error("R.reshape: -1 takes what is left of a shape that is unknown")
+    before, after = sizes[: places[0]], sizes[places[0] + 1 :]
+    if _places(before + after, 0):
+        raise BAD_NEW_SHAPE.error("R.reshape: -1 could be any size beside one that is 0")
+    left, divisors = list(old), []
+    for size in before + after:  # cancelling first spares a division by a size that may be 0
+        if size in left:
+            left.remove(size)
+        else:
+            divisors.append(size)
+    analyzer = Analyzer()
+    analyzer.assume_size(*old, *divisors)
+    return (*before, analyzer.simplify(ir.product(left) // ir.product(divisors)), *after)
