@@ -89,6 +89,8 @@ def scalar(value: Scalar, like: str = INDEX) -> PrimExpr:
         return FloatImm(value, "float32")
     if isinstance(value, bool):
         return IntImm(int(value), "bool")
+    if like not in dtypes.NUMERIC:
+        raise OPERAND_DTYPE.error(f"a value of type {like} is not a number")
     low, high = dtypes.limits(like)
     return IntImm(operator.index(value), like if low <= value <= high else INDEX)
 
@@ -109,8 +111,8 @@ def cast(value: Scalar, dtype: str, span: Span | None = None) -> PrimExpr:
         return const(value.value, dtype, span or value.span)
     if isinstance(value, FloatImm):
         low, high = dtypes.limits(dtype)
-        if low <= value.value <= high:
-            return const(dtypes.round_float(value.value, value.dtype), dtype, span or value.span)
+        if low <= (rounded := dtypes.round_float(value.value, value.dtype)) <= high:
+            return const(rounded, dtype, span or value.span)
     return Cast(value, dtype, span=span)
 
 
