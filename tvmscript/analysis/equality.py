@@ -7,7 +7,9 @@ from tvmscript import ir
 from tvmscript.arith import Analyzer, Truth
 
 _FUNCTIONS = (ir.Function, ir.PrimFunc)
+_SCOPES = (ir.FuncType, ir.Function, ir.SeqExpr, ir.For, ir.Block)
 
+_Pairing = dict[ir.Symbol, ir.Symbol]
 _Pair = tuple[Any, Any]
 _Steps = Iterator[_Pair | bool]
 """The parts that must be equal, in order, and the outcomes of checks that are already made."""
@@ -30,8 +32,9 @@ class _Comparison:
     """Pairs the symbols of two trees one to one: at a binding, or else where they first meet."""
 
     def __init__(self) -> None:
-        self._forward: dict[ir.Symbol, ir.Symbol] = {}
-        self._backward: dict[ir.Symbol, ir.Symbol] = {}
+        self._forward: _Pairing = {}
+        self._backward: _Pairing = {}
+        self._hidden: list[tuple[_Pairing, ir.Symbol, ir.Symbol | None]] = []
         self._analyzer = Analyzer()
 
     def equal(self, a: object, b: object) -> bool:
@@ -67,10 +70,8 @@ class _Comparison:
         match a:
             case ir.GlobalVar():
                 yield a.name == b.name
-            case ir.Symbol() if a in self._forward or b in self._backward:
-                yield self._forward.get(a) is b and self._backward.get(b) is a
             case ir.Symbol():
-                yield from self._bind([a], [b])
+                yield from self._use(a, b)
             case ir.IRModule():
                 yield a.attrs, b.attrs
                 yield a.functions.keys() == b.functions.keys()
@@ -80,7 +81,7 @@ class _Comparison:
                 yield self._same_sizes(a.shape, b.shape)
             case ir.ShapeType():
                 yield a.ndim == b.ndim and self._same_sizes(a.values, b.values)
-            case ir.FuncType() | ir.Function():
+            case _ if isinstance(a, _SCOPES):
                 yield from self._scoped(self._fields(a, b))
             case ir.VarBinding(value=ir.Function()):
                 # A local function may call itself.
@@ -91,9 +92,28 @@ class _Comparison:
 
     def _scoped(self, steps: _Steps) -> _Steps:
         """Steps whose pairings do not outlast them."""
-        saved = dict(self._forward), dict(self._backward)
+        depth = len(self._hidden)
         yield from steps
-        self._forward, self._backward = saved
+        while len(self._hidden) > depth:
+            pairing, symbol, outer = self._hidden.pop()
+            if outer is None:
+                del pairing[symbol]
+            else:
+                pairing[symbol] = outer
+
+    def _pair(self, a: ir.Symbol, b: ir.Symbol) -> None:
+        """Pair two symbols until the end of the scope."""
+        for pairing, symbol, partner in ((self._forward, a, b), (self._backward, b, a)):
+            self._hidden.append((pairing, symbol, pairing.get(symbol)))
+            pairing[symbol] = partner
+
+    def _use(self, a: ir.Symbol, b: ir.Symbol) -> _Steps:
+        if a in self._forward or b in self._backward:
+            yield self._forward.get(a) is b and self._backward.get(b) is a
+        else:
+            # Nothing here binds them, so they stay paired beyond this scope.
+            self._forward[a], self._backward[b] = b, a
+            yield from self._fields(a, b)
 
     def _fields(self, a: ir.Node, b: ir.Node) -> _Steps:
         skipped = "name" if isinstance(a, (ir.Symbol, *_FUNCTIONS)) else None
@@ -113,7 +133,7 @@ class _Comparison:
         pairs = list(zip(left, right, strict=True))
         # All are paired first: a parameter's shape may mention a later parameter.
         for a, b in pairs:
-            self._forward[a], self._backward[b] = b, a
+            self._pair(a, b)
         self._pair_sizes(pairs)
         for a, b in pairs:
             yield from self._fields(a, b)
@@ -128,7 +148,7 @@ class _Comparison:
         if not (isinstance(a, ir.PrimVar) and isinstance(b, ir.PrimVar)):
             return
         if a.dtype == b.dtype and a not in self._forward and b not in self._backward:
-            self._forward[a], self._backward[b] = b, a
+            self._pair(a, b)
 
     def _same_sizes(
         self, left: tuple[ir.PrimExpr, ...] | None, right: tuple[ir.PrimExpr, ...] | None
@@ -156,7 +176,7 @@ class _Comparison:
     def _partner(self, var: ir.PrimVar) -> ir.Symbol:
         """The left tree's variable for one of the right tree's, or else a new one."""
         partner = self._backward.get(var)
-        if partner is not None and self._forward[partner] is var:
+        if partner is not None and self._forward.get(partner) is var:
             return partner
         return ir.PrimVar(var.name, var.dtype)
 

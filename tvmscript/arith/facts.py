@@ -140,6 +140,9 @@ class Facts:
         termwise = self._termwise_bounds(value)[0]
         if self._is_separable(value) or next(steps, None) is None:
             return termwise
+        if joined := _without_a_quotient(value):
+            scaled, denominator = joined
+            return max(termwise, _ceiling(self._search(scaled, steps), denominator))
         for atom in sorted(value.atoms(), key=lambda each: -len(self._support(each))):
             scale, rest = value.split((atom,))
             least, greatest = self._termwise_bounds(scale)
@@ -155,8 +158,7 @@ class Facts:
         """Lower bounds of `scale * atom + rest`, which rises with `atom` or else falls."""
 
         def low_at(bound: Polynomial, denominator: int = 1) -> float:
-            scaled = self._search(scale * bound + rest * denominator, steps)
-            return -intervals.floor_quotient(-scaled, denominator)
+            return _ceiling(self._search(scale * bound + rest * denominator, steps), denominator)
 
         lows = []
         end = self._bounds(atom)[0 if rising else 1]
@@ -185,3 +187,18 @@ class Facts:
                 yield atom.b - 1, 1
             if self.low(atom.a) >= 0:
                 yield atom.a, 1
+
+
+def _ceiling(numerator: float, denominator: int) -> float:
+    return -intervals.floor_quotient(-numerator, denominator)
+
+
+def _without_a_quotient(value: Polynomial) -> tuple[Polynomial, int] | None:
+    """`value * d` and `d`, with `x - x % d` for `x // d * d`, if `value` has both of those."""
+    for quotient, scale in value.occurrences(BinaryOp.FLOOR_DIV):
+        for remainder, _ in value.occurrences(BinaryOp.FLOOR_MOD):
+            divisor = quotient.b.constant
+            if divisor and (quotient.a, quotient.b) == (remainder.a, remainder.b):
+                zero = quotient.a - Polynomial.of(remainder) - Polynomial.of(quotient) * divisor
+                return value * divisor + zero * scale, divisor
+    return None
