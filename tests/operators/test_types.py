@@ -1,11 +1,14 @@
 """The types, canonical forms and errors of the built-in operators."""
 
+import itertools
 import re
+from functools import partial
 
 import pytest
 
 from tvmscript import ir
 from tvmscript.arith import evaluate
+from tvmscript.compute.tensor import record
 from tvmscript.diagnostics import ScriptError
 from tvmscript.registry import get_op, list_ops
 from tvmscript.relations import Solver, bind_call, infer_call, is_base_of, scalar_call, show
@@ -115,6 +118,8 @@ def test_result_type(op, args, expected):
         ("reshape", [T(12), [12, 0]], "E0314", "no axis 1"),
         ("reshape", [T(0, 4), [0, -1]], "E0314", "any size"),
         ("reshape", [ranked(2), [-1]], "E0314", "unknown"),
+        ("reshape", [T(4), [2**62 + 1, 4]], "E0315", "too many elements"),
+        ("nn.max_pool1d", [T(1, 1, 4), 5, 1, 0, 2**62], "E0303", "`dilation` must be below"),
         ("reshape", [T(2), [2.0]], "E0303", "integers"),
         ("sum", [T(2, 3), 2], "E0313", "rank 2 has no axis 2"),
         ("sum", [T(2, 3), "0"], "E0303", "`axis` must be an integer or a list"),
@@ -160,6 +165,11 @@ def test_conditions_are_exactly_what_the_rule_needs(op, args, holds):
     conditions = infer(op, *args, exact=True).conditions
     for sizes in [{n: a, m: b} for a in range(7) for b in range(7)]:
         assert all(evaluate(c.test, sizes) for c in conditions) == holds(*sizes.values())
+
+
+def test_a_scalar_in_a_new_shape_may_be_negative():
+    conditions = infer("reshape", T(4), [n, m], exact=True).conditions
+    assert not all(evaluate(each.test, {n: -2, m: -2}) for each in conditions)
 
 
 @pytest.mark.parametrize(("op", "dtype"), [("bitwise_and", "float32"), ("power", "int32")])
@@ -220,6 +230,46 @@ def test_every_built_in_operator_is_described():
     for op in ops:
         assert op.description
         assert all(argument.description for argument in op.arguments)
+
+
+REQUIRED = {"dtype": "int8", "axes": -1}
+COMPUTED = [op for op in map(get_op, list_ops()) if op.get_attr("compute")]
+COMPUTED = [op for op in COMPUTED if any(map(is_built_in, op.relations.values()))]
+
+
+def attempt(op, operands, exact):
+    """A call's attributes and type, or None if it is refused with a proper error."""
+    required = {each.name: REQUIRED[each.name] for each in op.attributes if each.required}
+    try:
+        operands, attrs, _ = bind_call(op, operands, required)
+        return op.make_attrs(attrs), infer_call(op.name, operands, attrs, exact=exact).ty
+    except ScriptError as error:
+        assert error.diagnostics[0].code not in ("E0307", "E0308"), error
+        return None
+
+
+@pytest.mark.parametrize("op", COMPUTED, ids=lambda op: op.name)
+def test_a_relation_copes_with_any_operands(op):
+    types = [ranked(-1, None), ranked(0), ranked(3), T(), T(0), T(n, 2), ir.PrimType("float32")]
+    types += [ir.ShapeType(), ir.IncompleteType()]
+    for operands in itertools.product(types, repeat=op.num_inputs):
+        attempt(op, value(operands), exact=False)
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in COMPUTED if op.name != "relax.reshape"], ids=lambda op: op.name
+)
+def test_a_rule_gives_the_inferred_type_for_every_dtype(op):
+    rank = next((int(digit) + 2 for digit in re.findall(r"(\d)d$", op.name)), 1)
+    accepted = 0
+    for dtype in ir.dtypes.NUMERIC:
+        operands = [ir.Buffer("x", (n,) * rank, dtype)] * op.num_inputs
+        if typed := attempt(op, operands, exact=True):
+            attrs, out = typed
+            result, _ = record(partial(op.get_attr("compute"), out, attrs, *operands))
+            assert same(ir.type_of(result), out)
+            accepted += 1
+    assert accepted >= 4
 
 
 i, f, d = ir.PrimVar("i", "int32"), ir.PrimVar("f", "float32"), ir.PrimVar("d", "float64")

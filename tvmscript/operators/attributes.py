@@ -5,18 +5,22 @@ from typing import Annotated, Any
 
 from tvmscript.ir import dtypes
 
+_LIMIT = 2**31  # so that a product with a size cannot wrap
+
 
 def integers(value: Any) -> tuple[int, ...]:
     """A list of integers, where one by itself is a list of one."""
     values = value if isinstance(value, tuple) else (value,)
-    if not all(type(each) is int and abs(each) < 2**63 for each in values):
+    if not all(type(each) is int for each in values):
         raise ValueError("an integer or a list of integers")
+    if any(abs(each) >= _LIMIT for each in values):
+        raise ValueError(f"below {_LIMIT} in magnitude")
     return values
 
 
 def positive(value: Any) -> int:
-    if type(value) is not int or not 0 < value < 2**63:
-        raise ValueError("a positive integer")
+    if type(value) is not int or not 0 < value < _LIMIT:
+        raise ValueError(f"a positive integer below {_LIMIT}")
     return value
 
 

@@ -35,8 +35,7 @@ class CallTir:
                 raise OPERAND_TYPE.error(
                     f"`out_ty` must be tensors of known shape, not {show(result)}"
                 )
-            for size in result.shape:
-                cx.require(size >= 0, f"the result's size {show(size)} must not be negative")
+            cx.new_shape(result.shape)
         if isinstance(gvar, FuncType) and gvar.params is not None:
             match_arguments(cx.reporter, gvar.params, args.fields + results)
         return out

@@ -1,5 +1,6 @@
 """The checks that the relations of built-in operators share."""
 
+import math
 from collections.abc import Iterable
 
 from tvmscript import ir
@@ -22,6 +23,9 @@ BAD_AXIS = Rule(
     "bad-axis",
     "A tensor of rank r has the axes -r to r - 1, and a list of axes names none of them twice.",
 )
+HUGE_SHAPE = Rule("E0315", "huge-shape", "The number of a tensor's elements must fit in an int64.")
+
+_DIVISIONS = {ir.BinaryOp.DIV, ir.BinaryOp.MOD, ir.BinaryOp.FLOOR_DIV, ir.BinaryOp.FLOOR_MOD}
 
 
 class Checker:
@@ -61,6 +65,20 @@ class Checker:
         if ty.ndim not in (-1, rank):
             raise OPERAND_RANK.error(f"{name} must have rank {rank}, not {ty.ndim}")
         return ty.shape
+
+    def new_shape(self, shape: Index) -> None:
+        """Demand that a shape which the script spells out is one that a tensor can have."""
+        for size in shape:
+            if isinstance(size, ir.IntImm) and size.value >= 0:
+                continue
+            # Inner divisions first, since the conditions are checked in order.
+            for part in reversed(ir.find(size, ir.Binary)):
+                if part.op in _DIVISIONS:
+                    is_defined = ir.binary(ir.BinaryOp.NE, part.b, 0)
+                    self.require(is_defined, f"the size {show(size)} must not divide by zero")
+            self.require(size >= 0, f"the size {show(size)} must not be negative")
+        if math.prod(ir.static(size) or 1 for size in shape) >= 2**63:
+            raise HUGE_SHAPE.error(f"the shape {show(shape)} has too many elements")
 
     def axes(self, axes: Iterable[int], ndim: int) -> tuple[int, ...]:
         """Distinct axes of a tensor, counted from 0. If its rank is unknown, they stay as given."""

@@ -70,10 +70,7 @@ class Reshape:
 
     @staticmethod
     def relation(cx: Checker, attrs: None, x: TensorType, shape: ShapeType) -> TensorType:
-        for size in shape.values or ():
-            if isinstance(size, ir.Binary) and size.op is ir.BinaryOp.FLOOR_DIV:
-                cx.require(size.b > 0, f"the new size {show(size)} must not divide by zero")
-            cx.require(size >= 0, f"the new size {show(size)} must not be negative")
+        cx.new_shape(shape.values or ())
         if x.shape is not None and shape.values is not None:
             old, new = (cx.simplify(ir.product(sizes)) for sizes in (x.shape, shape.values))
             cx.equal(old, new, "the old and new numbers of elements")

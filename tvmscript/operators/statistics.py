@@ -20,7 +20,9 @@ class ReductionAttrs(NamedTuple):
         return range(ndim) if self.axis is None else self.axis
 
 
-def _reduction(name: str, combiner: str, what: str) -> None:
+def _reduction(name: str, combiner: str | None, what: str) -> None:
+    """Register a reduction. The one without a combiner is the mean."""
+
     @operator(f"relax.{name}", f"{what} along some axes, by default all.", x="A tensor.")
     class Reduction:
         Attrs = ReductionAttrs
@@ -43,12 +45,12 @@ def _reduction(name: str, combiner: str, what: str) -> None:
                 return widen(x[i])
 
             rows = Rows(x.shape, attrs.axes(len(x.shape)), keepdims=attrs.keepdims)
-            total = rows.mean(element) if name == "mean" else rows.reduce(combiner, element, name)
+            total = rows.reduce(combiner, element, name) if combiner else rows.mean(element)
             return converted(total, out.dtype)
 
 
 _reduction("sum", "sum", "The sum")
-_reduction("mean", "sum", "The mean")
+_reduction("mean", None, "The mean")
 _reduction("prod", "product", "The product")
 _reduction("max", "max", "The greatest value, or NaN if there is one,")
 _reduction("min", "min", "The least value, or NaN if there is one,")

@@ -66,10 +66,11 @@ class Reporter:
 
     @cached_property
     def analyzer(self) -> Analyzer:
-        """Arithmetic that knows that the sizes in this call are not negative."""
+        """Arithmetic that knows that the sizes of this call's tensors are not negative."""
         analyzer = Analyzer()
         for ty in leaves(map(self._facts.resolve, self._types)):
-            analyzer.assume_size(*sizes_of(ty) or ())
+            if isinstance(ty, ir.TensorType):  # a shape may be made of any scalars
+                analyzer.assume_size(*ty.shape or ())
         return analyzer
 
     def require(self, condition: ir.PrimExpr, message: str) -> None:
