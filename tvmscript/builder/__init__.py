@@ -1,0 +1,30 @@
+"""Building IR with `with` blocks. The parser builds through the same frames."""
+
+from tvmscript.builder.annotations import check_annotation
+from tvmscript.builder.block_builder import BlockBuilder
+from tvmscript.builder.builder import IRBuilder
+from tvmscript.builder.frame import Frame
+from tvmscript.builder.module import ModuleFrame
+from tvmscript.builder.relax import DataflowFrame, FunctionFrame, IfExprFrame, SeqExprFrame
+from tvmscript.builder.sblock import BlockFrame, region
+from tvmscript.builder.tir import BodyFrame, ForFrame, IfStmtFrame, WhileFrame
+from tvmscript.builder.tir_function import PrimFuncFrame
+
+__all__ = [
+    "BlockBuilder",
+    "BlockFrame",
+    "BodyFrame",
+    "DataflowFrame",
+    "ForFrame",
+    "Frame",
+    "FunctionFrame",
+    "IRBuilder",
+    "IfExprFrame",
+    "IfStmtFrame",
+    "ModuleFrame",
+    "PrimFuncFrame",
+    "SeqExprFrame",
+    "WhileFrame",
+    "check_annotation",
+    "region",
+]

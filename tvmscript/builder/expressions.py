@@ -1,0 +1,96 @@
+"""Typed Relax expressions: calls and tuple items, not yet in normal form."""
+
+from collections.abc import Mapping, Sequence
+
+from tvmscript import ir, relations
+from tvmscript.diagnostics import Rule, ScriptError, Span
+from tvmscript.registry import get_op
+
+NOT_A_VALUE = Rule(
+    "E0206", "not-a-value", "A Relax value is a tensor, a shape, a scalar, a function or a tuple."
+)
+BAD_ITEM = Rule("E0207", "tuple-item", "Only a tuple has items, at constant positions inside it.")
+BAD_CALL = Rule("E0208", "function-call", "Only a function is called, with positional arguments.")
+
+
+def relax_value(value: object, span: Span | None) -> ir.Expr:
+    """An expression as it is, a Python tuple as a tuple, and a number as a 64-bit scalar."""
+    if isinstance(value, ir.Expr) and not isinstance(value, ir.Buffer):
+        return value
+    if isinstance(value, (tuple, list)):
+        return ir.Tuple(tuple(relax_value(field, span) for field in value), span=span)
+    if isinstance(value, bool):
+        return ir.const(value, "bool", span)
+    if isinstance(value, float):
+        return ir.const(value, "float64", span)
+    if isinstance(value, int) and value == ir.dtypes.wrap(value, "int64"):
+        return ir.const(value, "int64", span)
+    raise NOT_A_VALUE.error(
+        "this is not a tensor, a shape, a 64-bit scalar, a function or a tuple of those", span
+    )
+
+
+def call_operator(
+    name: str, args: Sequence[object], kwargs: Mapping[str, object], span: Span | None
+) -> ir.Call:
+    """A call of a registered operator, typed by its relation."""
+    try:
+        operands, attrs, ty_args = relations.bind_call(get_op(name), args, kwargs)
+        if any(isinstance(ty, ir.IncompleteType) for ty in _operand_types(operands)):
+            ty: ir.Type = ir.IncompleteType()
+        else:
+            ty = relations.infer_call(name, operands, attrs, ty_args, span=span).ty
+    except ScriptError as error:
+        raise error.at(span) from None
+    return ir.Call(name, operands, attrs, ty_args, ty, span=span)
+
+
+def _operand_types(operands: Sequence[ir.Expr]) -> list[ir.Type]:
+    """The types of the operands, with the fields of a literal tuple in its place."""
+    types: list[ir.Type] = []
+    for operand in operands:
+        if isinstance(operand, ir.Tuple):
+            types += _operand_types(operand.fields)
+        else:
+            types.append(ir.type_of(operand))
+    return types
+
+
+def call_function(
+    callee: ir.Expr, args: Sequence[object], kwargs: Mapping[str, object], span: Span | None
+) -> ir.Call:
+    """A call of a function, whose result has the sizes that the arguments give it."""
+    signature = ir.type_of(callee)
+    operands = tuple(relax_value(arg, span) for arg in args)
+    if kwargs:
+        raise BAD_CALL.error("a Relax function takes no keyword arguments", span)
+    if any(isinstance(ty, ir.IncompleteType) for ty in _operand_types((callee, *operands))):
+        return ir.Call(callee, operands, {}, (), ir.IncompleteType(), span=span)
+    if not isinstance(signature, ir.FuncType):
+        raise BAD_CALL.error(f"a value of type {relations.show(signature)} cannot be called", span)
+    try:
+        ty = relations.call_result(signature, tuple(map(ir.type_of, operands)))
+    except ScriptError as error:
+        raise error.at(span) from None
+    return ir.Call(callee, operands, {}, (), ty, span=span)
+
+
+def tuple_item(value: ir.Expr, index: int, span: Span | None) -> ir.TupleGetItem:
+    """`value[index]`. A negative index counts from the end."""
+    ty = ir.type_of(value)
+    if isinstance(ty, ir.IncompleteType):
+        return ir.TupleGetItem(value, index, ir.IncompleteType(), span=span)
+    if not isinstance(ty, ir.TupleType):
+        raise BAD_ITEM.error(f"only a tuple can be indexed, and this is {relations.show(ty)}", span)
+    count = len(ty.fields)
+    if not -count <= index < count:
+        raise BAD_ITEM.error(f"a tuple of {count} has no item {index}", span)
+    return ir.TupleGetItem(value, index % count, ty.fields[index], span=span)
+
+
+def is_impure(call: ir.Call) -> bool:
+    """Whether a call may have side effects."""
+    if isinstance(call.op, str):
+        return get_op(call.op).get_attr("FPurity") is False
+    signature = ir.type_of(call.op)
+    return isinstance(signature, ir.FuncType) and not signature.is_pure

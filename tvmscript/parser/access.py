@@ -1,0 +1,226 @@
+"""What names, `value.attribute`, `value[index]` and `value(arguments)` mean."""
+
+import builtins
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.builder import region
+from tvmscript.diagnostics import Rule, ScriptError, did_you_mean
+from tvmscript.parser import vocabulary
+from tvmscript.parser.arithmetic import CONSTANTS, run_python
+from tvmscript.parser.context import Context
+from tvmscript.parser.errors import UNKNOWN_VALUE, Silenced, unsupported
+from tvmscript.parser.values import (
+    POISON,
+    UNKNOWN,
+    Data,
+    Foreign,
+    Let,
+    Members,
+    Mutable,
+    Namespace,
+    Word,
+    as_dtype,
+    as_int,
+    describe,
+    wrong_value,
+)
+
+UNDEFINED_NAME = Rule(
+    "E0110", "undefined-name", "A name is bound before its use, in the script or around it."
+)
+OUT_OF_SCOPE = Rule(
+    "E0111", "out-of-scope", "A name bound in a loop, a block or a branch ends with it."
+)
+NO_ATTRIBUTE = Rule("E0112", "no-attribute", "Each kind of value has a few attributes only.")
+BAD_ARGUMENTS = Rule("E0113", "arguments", "A call's arguments must match the parameters.")
+
+_ABSENT = object()
+
+
+def look_up(cx: Context, name: str) -> object:
+    """The value of a name: from the script, the host, `defines`, the module or the builtins."""
+    value = cx.names.get(name, _ABSENT)
+    if value is _ABSENT:
+        value = _outer_value(cx, name)
+    if value is POISON:
+        raise Silenced
+    if isinstance(value, Mutable):
+        return cx.builder.load(value.buffer, [0])
+    if isinstance(value, (tuple, list, dict, str)):
+        cx.spend_on(value)
+    return value
+
+
+def _outer_value(cx: Context, name: str) -> object:
+    host = cx.host
+    value = host.names.get(name, _ABSENT)
+    if isinstance(value, Namespace):
+        return value
+    if value is not _ABSENT and value is not UNKNOWN:
+        return cx.localise(value) if host.type_vars and cx.builder.frames else value
+    if name in host.defines:
+        return from_python(host.defines[name])
+    if cx.members and name in cx.members.names:
+        return cx.members.find(name)
+    if value is _ABSENT and name in vocabulary.BUILTINS:
+        return vocabulary.BUILTINS[name]
+    if name in cx.doubtful:
+        return POISON
+    if value is UNKNOWN or host.has_star_import:
+        raise unknown_value(name)
+    raise _undefined(cx, name)
+
+
+def unknown_value(name: str) -> ScriptError:
+    return UNKNOWN_VALUE.error(
+        f"the value of `{name}` cannot be found without running the file",
+        help="give it in `defines`",
+    )
+
+
+def _undefined(cx: Context, name: str) -> ScriptError:
+    if name in cx.expired:
+        advice = cx.expired[name].format(name=name)
+        return OUT_OF_SCOPE.error(f"`{name}` is no longer in scope", help=advice)
+    if hasattr(builtins, name):
+        known = ", ".join(sorted(vocabulary.BUILTINS))
+        message = f"the builtin `{name}` is not available in a script"
+        return UNDEFINED_NAME.error(message, help=f"these are: {known}")
+    similar = did_you_mean(name, [*cx.names, *cx.host.names, *vocabulary.BUILTINS])
+    return UNDEFINED_NAME.error(f"`{name}` is not defined", help=similar)
+
+
+def from_python(value: object) -> object:
+    """A value from `defines`, in the evaluator's terms."""
+    if value is None or isinstance(value, (bool, str, range, ir.Node)):
+        return value
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore[unreachable]
+    if isinstance(value, (tuple, list)):
+        return (tuple if isinstance(value, tuple) else list)(map(from_python, value))
+    if isinstance(value, dict):
+        return {key: from_python(each) for key, each in value.items()}
+    return Foreign(value)
+
+
+def _astype(tensor: ir.Expr) -> Word:
+    return Word("astype", lambda cx, dtype: cx.builder.call("relax.astype", tensor, dtype))
+
+
+def _scalar_astype(scalar: ir.PrimExpr) -> Word:
+    return Word("astype", lambda cx, dtype: ir.cast(scalar, as_dtype(dtype), cx.builder.loc))
+
+
+_ATTRIBUTES: dict[type, dict[str, Callable[[Any], object]]] = {
+    ir.Buffer: {"shape": lambda b: b.shape, "dtype": lambda b: b.dtype, "data": Data},
+    ir.PrimExpr: {"dtype": lambda scalar: scalar.dtype, "astype": _scalar_astype},
+    ir.Expr: {"ty": ir.type_of, "astype": _astype},
+    ir.TensorType: {
+        "shape": lambda ty: ty.shape,
+        "dtype": lambda ty: ty.dtype,
+        "ndim": lambda ty: ty.ndim,
+    },
+}
+_BUFFER_METHODS = {"view", "local", "permute", "ptr_to", "access_ptr", "vload", "vstore"}
+
+
+def attribute(value: object, name: str) -> object:
+    """`value.name`."""
+    if isinstance(value, Namespace):
+        found = vocabulary.find(value.path, name)
+        if found is UNKNOWN:
+            raise unknown_value(f"{value.path}.{name}")
+        return found
+    if isinstance(value, Members):
+        if name in value.names:
+            return value.find(name)
+        advice = did_you_mean(name, value.names)
+        raise NO_ATTRIBUTE.error(f"the module has no function `{name}`", help=advice)
+    if isinstance(value, Foreign) and not name.startswith("_") and hasattr(value.value, name):
+        return from_python(getattr(value.value, name))
+    known = next((table for kind, table in _ATTRIBUTES.items() if isinstance(value, kind)), {})
+    if name in known:
+        return known[name](value)
+    if isinstance(value, ir.Buffer) and name in _BUFFER_METHODS:
+        raise unsupported(f"a buffer's `{name}`")
+    message = f"{describe(value)} has no attribute `{name}`"
+    raise NO_ATTRIBUTE.error(message, help=did_you_mean(name, known))
+
+
+def item(cx: Context, value: object, index: object) -> object:
+    """`value[index]`."""
+    if isinstance(value, ir.Buffer):
+        indices = index if isinstance(index, (tuple, list)) else (index,)
+        if any(isinstance(each, slice) for each in indices):
+            return region(value, [_bounds(cx, each) for each in indices], cx.builder.loc)
+        return cx.builder.load(value, [cx.scalar(each, "an index") for each in indices])
+    if isinstance(value, CONSTANTS):
+        key = index.value if isinstance(index, ir.IntImm) else index
+        if not isinstance(key, (*CONSTANTS, slice)):
+            raise wrong_value("a constant index", key)
+        return run_python(lambda container: container[key], value)
+    if isinstance(value, ir.Expr) and not isinstance(value, ir.PrimExpr):
+        return cx.builder.item(value, as_int(index, "a constant index"))
+    if isinstance(value, Let) and value.dtype is None:
+        return Let(as_dtype(index))
+    if isinstance(value, Word) and value.path == "T.Buffer":
+        return call(cx, value, list(index) if isinstance(index, tuple) else [index], {})
+    raise wrong_value("a buffer, a tuple or a list to index", value)
+
+
+def _bounds(cx: Context, index: object) -> ir.PrimExpr | slice:
+    if not isinstance(index, slice):
+        return cx.scalar(index, "an index")
+    parts = index.start, index.stop, index.step
+    return slice(*(None if part is None else cx.scalar(part, "a bound") for part in parts))
+
+
+def call(cx: Context, callee: object, args: list[object], kwargs: dict[str, object]) -> object:
+    """`callee(*args, **kwargs)`."""
+    if isinstance(callee, Word):
+        try:
+            return callee.function(cx, *args, **kwargs)
+        except TypeError:
+            _check_arguments(callee, args, kwargs)
+            raise
+    if cx.prim_func and isinstance(callee, ir.GlobalVar):
+        return _call_from_tir(cx, callee, args, kwargs)
+    if isinstance(callee, ir.Expr) and not isinstance(callee, (ir.PrimExpr, ir.Buffer)):
+        return cx.builder.call(callee, *args, **kwargs)
+    if isinstance(callee, (ir.PrimFunc, Foreign, Let)):
+        raise unsupported("calling this")
+    raise wrong_value("something to call", callee)
+
+
+def _call_from_tir(
+    cx: Context, callee: ir.GlobalVar, args: list[object], kwargs: dict[str, object]
+) -> ir.PrimCall:
+    if isinstance(callee.ty, ir.FuncType) and callee.ty.is_pure:
+        raise BAD_ARGUMENTS.error(f"TIR cannot call the Relax function `{callee.name}`")
+    if kwargs:
+        raise BAD_ARGUMENTS.error("a TIR function takes no keyword arguments")
+    if any(isinstance(arg, Data) for arg in args):
+        raise unsupported("passing a pointer", help="pass the buffer itself")
+    operands = [arg if isinstance(arg, ir.Buffer) else cx.scalar(arg) for arg in args]
+    return cx.builder.prim_call(callee, *operands)
+
+
+def _check_arguments(word: Word, args: list[object], kwargs: dict[str, object]) -> None:
+    """Raise if the arguments do not fit. It is slow, so it runs only once a call has failed."""
+    import inspect
+
+    signature = inspect.signature(word.function)
+    _, *parameters = signature.parameters.values()
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+        names = [each.name for each in parameters]
+        for key in kwargs:
+            if key not in names:
+                message = f"`{word.path}` has no argument `{key}`"
+                raise BAD_ARGUMENTS.error(message, help=did_you_mean(key, names)) from None
+    try:
+        signature.bind(None, *args, **kwargs)
+    except TypeError as error:
+        raise BAD_ARGUMENTS.error(f"`{word.path}`: {error}") from None

@@ -1,0 +1,164 @@
+"""What Python's operators mean on constants, on scalars and on Relax values."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.diagnostics import Rule
+from tvmscript.ir import BinaryOp
+from tvmscript.parser.context import Context
+from tvmscript.parser.errors import TOO_LARGE
+from tvmscript.parser.values import describe
+
+BAD_OPERANDS = Rule("E0108", "operator", "Each operator is defined for some kinds of value only.")
+EVALUATION = Rule("E0109", "evaluation", "A constant expression must be one that Python accepts.")
+
+MAX_BITS = 4096
+PYTHON_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError)
+
+_PYTHON: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
+    "//": operator.floordiv, "%": operator.mod, "**": operator.pow,
+    "<<": operator.lshift, ">>": operator.rshift,
+    "&": operator.and_, "|": operator.or_, "^": operator.xor,
+    "==": operator.eq, "!=": operator.ne,
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "in": lambda a, b: a in b, "not in": lambda a, b: a not in b,
+}  # fmt: skip
+_SCALAR = {
+    "+": BinaryOp.ADD, "-": BinaryOp.SUB, "*": BinaryOp.MUL, "/": BinaryOp.DIV,
+    "//": BinaryOp.FLOOR_DIV, "%": BinaryOp.FLOOR_MOD,
+    "<<": BinaryOp.SHIFT_LEFT, ">>": BinaryOp.SHIFT_RIGHT,
+    "&": BinaryOp.BIT_AND, "|": BinaryOp.BIT_OR, "^": BinaryOp.BIT_XOR,
+    "==": BinaryOp.EQ, "!=": BinaryOp.NE,
+    "<": BinaryOp.LT, "<=": BinaryOp.LE, ">": BinaryOp.GT, ">=": BinaryOp.GE,
+    "and": BinaryOp.AND, "or": BinaryOp.OR,
+}  # fmt: skip
+_TENSOR = {
+    "+": "add", "-": "subtract", "*": "multiply", "/": "divide",
+    "//": "floor_divide", "%": "mod", "**": "power",
+    "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
+}  # fmt: skip
+_TENSOR_ADVICE = {
+    "==": "equal", "!=": "not_equal", "@": "matmul", "and": "logical_and", "or": "logical_or",
+    "&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor",
+    "<<": "left_shift", ">>": "right_shift", "not": "logical_not", "~": "bitwise_not",
+}  # fmt: skip
+_UNARY: dict[str, Callable[[Any], Any]] = {
+    "-": operator.neg, "+": operator.pos, "~": operator.invert, "not": operator.not_,
+}  # fmt: skip
+
+CONSTANTS = (int, float, str, tuple, list, dict, range, type(None))
+
+
+def is_scalar(value: object) -> bool:
+    """Whether it is a scalar that only the running program knows."""
+    if isinstance(value, ir.Var):
+        return isinstance(value.ty, ir.PrimType)
+    return isinstance(value, ir.PrimExpr)
+
+
+def _is_relax(value: object) -> bool:
+    return isinstance(value, ir.Expr) and not isinstance(value, ir.Buffer) and not is_scalar(value)
+
+
+def binary(cx: Context, op: str, a: object, b: object) -> object:
+    """`a op b`, for arithmetic, comparisons, and `and` and `or` on scalars."""
+    if op in ("is", "is not"):
+        return (a is b) == (op == "is")
+    if isinstance(a, CONSTANTS) and isinstance(b, CONSTANTS) and op in _PYTHON:
+        return _on_constants(cx, op, a, b)
+    if _is_relax(a) or _is_relax(b):
+        return _on_tensors(cx, op, a, b)
+    if op in _SCALAR:
+        return _on_scalars(cx, _SCALAR[op], cx.scalar(a), cx.scalar(b))
+    advice = "write `T.pow(a, b)`" if op == "**" else None
+    raise BAD_OPERANDS.error(f"`{op}` does not take {describe(a)} and {describe(b)}", help=advice)
+
+
+def unary(cx: Context, op: str, value: object) -> object:
+    """`op value`."""
+    if isinstance(value, CONSTANTS):
+        return run_python(_UNARY[op], value)
+    if _is_relax(value):
+        if op == "-":
+            return cx.builder.call("relax.negative", value)
+        raise _no_tensor_operator(op)
+    scalar, span = cx.scalar(value), cx.builder.loc
+    if op == "-":
+        return ir.binary(BinaryOp.MUL, scalar, ir.const(-1, _signed(scalar.dtype), span), span)
+    if op == "not" and scalar.dtype != "bool":
+        raise BAD_OPERANDS.error(f"`not` takes a bool, not {scalar.dtype}")
+    return scalar if op == "+" else ir.invert(scalar, span)
+
+
+def _signed(dtype: str) -> str:
+    return "int32" if dtype == "bool" else dtype
+
+
+def run_python(function: Callable[..., Any], *args: object) -> Any:
+    """Apply one of Python's own operations, and report its complaint as an error of the script."""
+    try:
+        result = function(*args)
+    except PYTHON_ERRORS as error:
+        raise EVALUATION.error(f"{type(error).__name__}: {error}") from None
+    if isinstance(result, complex):
+        raise EVALUATION.error("the result is a complex number")
+    if isinstance(result, int):
+        limit_bits(result.bit_length())
+    return result
+
+
+def limit_format(spec: str) -> None:
+    """Refuse a format whose width or precision could make a huge string."""
+    if re.search(r"\d{4}|%[^a-zA-Z%]*\*", spec):
+        raise TOO_LARGE.error("this format's width is too large")
+
+
+def limit_bits(bits: int) -> None:
+    if bits > MAX_BITS:
+        raise TOO_LARGE.error(f"this number has more than {MAX_BITS} bits")
+
+
+def _on_constants(cx: Context, op: str, a: object, b: object) -> object:
+    if isinstance(a, int) and isinstance(b, int):
+        if op == "**":
+            limit_bits((abs(a).bit_length() - 1) * b if a else 0)
+        elif op == "<<":
+            limit_bits(b)
+    elif op == "*" and isinstance(b, int):
+        cx.spend_on(a, max(b, 0))
+    elif op == "*" and isinstance(a, int):
+        cx.spend_on(b, max(a, 0))
+    elif op == "%" and isinstance(a, str):
+        limit_format(a)
+    return run_python(_PYTHON[op], a, b)
+
+
+def _on_scalars(cx: Context, op: BinaryOp, a: ir.PrimExpr, b: ir.PrimExpr) -> ir.PrimExpr:
+    if op is BinaryOp.DIV and not (ir.dtypes.is_float(a.dtype) or ir.dtypes.is_float(b.dtype)):
+        raise BAD_OPERANDS.error(
+            "`/` on integers could round either way",
+            help="write `//` to round down, or `T.truncdiv` to round toward zero",
+        )
+    return ir.binary(op, a, b, cx.builder.loc)
+
+
+def _on_tensors(cx: Context, op: str, a: object, b: object) -> ir.Call:
+    if op not in _TENSOR:
+        raise _no_tensor_operator(op)
+    for operand in (a, b):
+        if not isinstance(operand, ir.Expr):
+            is_number = isinstance(operand, (int, float))
+            raise BAD_OPERANDS.error(
+                f"`{op}` takes two tensors, and one side is {describe(operand)}",
+                help=f"write `R.const({operand}, dtype)`" if is_number else None,
+            )
+    return cx.builder.call(f"relax.{_TENSOR[op]}", a, b)
+
+
+def _no_tensor_operator(op: str) -> Exception:
+    advice = f"write `R.{_TENSOR_ADVICE[op]}`" if op in _TENSOR_ADVICE else None
+    return BAD_OPERANDS.error(f"`{op}` is not defined on Relax values", help=advice)

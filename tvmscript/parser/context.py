@@ -1,0 +1,177 @@
+"""The state of reading one function: its names, its symbolic sizes and its errors so far."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.builder import IRBuilder, PrimFuncFrame
+from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, Span
+from tvmscript.parser.errors import BAD_VALUE, TOO_LARGE, Silenced, unsupported
+from tvmscript.parser.values import POISON, BufferType, Members, wrong_value
+from tvmscript_grammar import nodes
+
+INTERNAL = Rule(
+    "E0199", "internal-error", "The parser failed. The fault is ours, not the script's."
+)
+
+STEP_LIMIT = 250_000
+"""What one statement may spend: a step for each turn of a loop and each element that it handles."""
+
+_ABSENT = object()
+
+
+@dataclass(slots=True)
+class Host:
+    """What the Python around a script gives it."""
+
+    source: Source
+    names: dict[str, object]
+    defines: Mapping[str, object]
+    type_vars: set[ir.PrimVar] = field(default_factory=set)
+    has_star_import: bool = False
+
+
+class Context:
+    """Names in nested scopes over those of the host, and the findings of whatever is read."""
+
+    def __init__(
+        self,
+        host: Host,
+        builder: IRBuilder,
+        findings: list[Diagnostic],
+        members: Members | None = None,
+    ) -> None:
+        self.host = host
+        self.source = host.source
+        self.builder = builder
+        self.findings = findings
+        self.members = members
+        self.failures = 0
+        self.steps = 0
+        self.names: dict[str, object] = {}
+        self.expired: dict[str, str] = {}
+        """Advice for each name whose scope has ended."""
+        self.sizes: dict[str, ir.PrimVar] = {}
+        self.doubtful: set[str] = set()
+        """Sizes that a failed statement might have bound."""
+        self.scalar_values: dict[ir.Var, ir.PrimExpr] = {}
+        self.prim_func: PrimFuncFrame | None = None
+        self._shadowed: list[dict[str, object]] = [{}]
+
+    def span(self, node: nodes.Node) -> Span:
+        return Span(self.source, node.start, node.end)
+
+    def head(self, statement: nodes.Stmt) -> Span:
+        """The span of a statement's first line."""
+        line_end = self.source.text.find("\n", statement.start, statement.end)
+        return Span(self.source, statement.start, statement.end if line_end < 0 else line_end)
+
+    def words(self, node: nodes.Node) -> set[str]:
+        """All that looks like a name in a node's text, which need not have parsed."""
+        return set(re.findall(r"[^\W\d]\w*", self.source.text[node.start : node.end]))
+
+    def report(self, error: Exception, node: nodes.Node) -> None:
+        """Record a failure, at `node` unless it has a place."""
+        self.failures += 1
+        if isinstance(error, Silenced):
+            return
+        if isinstance(error, RecursionError):
+            error = TOO_LARGE.error("this is nested too deeply")
+        if not isinstance(error, ScriptError):
+            error = INTERNAL.error(f"internal error: {type(error).__name__}: {error}")
+        self.findings += error.at(self.span(node)).diagnostics
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > STEP_LIMIT:
+            raise TOO_LARGE.error(f"this takes more than {STEP_LIMIT:,} steps to evaluate")
+
+    def spend_on(self, value: object, times: int = 1) -> None:
+        """Pay for every element of a value, so that sharing cannot build a huge one for free."""
+        pending = [value]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, (tuple, list, dict, str)):
+                self.spend(len(item) * times)
+                if not isinstance(item, str):
+                    pending += item.items() if isinstance(item, dict) else item
+
+    def bind(self, name: str, value: object) -> None:
+        """Bind a name until the end of the innermost scope."""
+        self._shadowed[-1].setdefault(name, self.names.get(name, _ABSENT))
+        self.names[name] = value
+
+    @contextmanager
+    def scope(self, advice: str) -> Iterator[Mapping[str, object]]:
+        """A scope for names, whose keys are those bound in it. `advice` is for using one later."""
+        shadowed: dict[str, object] = {}
+        self._shadowed.append(shadowed)
+        try:
+            yield shadowed
+        finally:
+            self._shadowed.pop()
+            for name, outer in shadowed.items():
+                if outer is _ABSENT:
+                    del self.names[name]
+                    self.expired[name] = advice
+                else:
+                    self.names[name] = outer
+
+    def size(self, name: str, dtype: str) -> ir.PrimVar:
+        """The function's one symbolic size of this name, however it is spelled."""
+        if name in self.doubtful:
+            raise Silenced
+        if name not in self.sizes:
+            self.sizes[name] = ir.PrimVar(name, dtype, span=self.builder.loc)
+            if self.prim_func:
+                self.prim_func.size(self.sizes[name])
+        return self.sizes[name]
+
+    def declare_size(self, name: str, dtype: str) -> ir.PrimVar:
+        """`size`, for a declaration that states the dtype."""
+        size = self.size(name, dtype)
+        if size.dtype != dtype:
+            raise BAD_VALUE.error(
+                f"`{name}` is already a size of type {size.dtype}, not {dtype}",
+                help="a quoted size is an int32 in `T.Buffer`, and an int64 in Relax",
+            )
+        return size
+
+    def doubt(self, names: set[str]) -> None:
+        """Poison sizes, so that the failure of what would have bound them is the only error."""
+        self.doubtful |= names
+        for name in names:
+            if name in self.sizes and self.names.get(name) is self.sizes[name]:
+                self.bind(name, POISON)
+
+    def localise(self, value: Any) -> Any:
+        """A host value, with each `TypeVar` in it replaced by this function's own size."""
+        if isinstance(value, (tuple, list)):
+            return type(value)(map(self.localise, value))
+        if isinstance(value, dict):
+            return {key: self.localise(each) for key, each in value.items()}
+        if isinstance(value, BufferType):
+            return BufferType(replace(value.buffer, shape=self.localise(value.buffer.shape)))
+        if not isinstance(value, (ir.PrimExpr, ir.Type)):
+            return value
+        shared = self.host.type_vars.intersection(ir.find(value, ir.PrimVar))
+        return ir.substitute(value, {var: self.size(var.name, var.dtype) for var in shared})
+
+    def scalar(self, value: object, wanted: str = "a scalar") -> ir.PrimExpr:
+        """A scalar expression, from one or from a Python number."""
+        if isinstance(value, ir.PrimExpr):
+            return value
+        if isinstance(value, (int, float)):
+            return self.builder.scalar(value)
+        if isinstance(value, ir.Var) and isinstance(value.ty, ir.PrimType):
+            if value in self.scalar_values:
+                return self.scalar_values[value]
+            raise unsupported(f"computing with `{value.name}`, the scalar result of a call,")
+        if isinstance(value, ir.BufferRegion):
+            raise unsupported("a slice as a vector")
+        if isinstance(value, ir.Expr) and isinstance(ir.type_of(value), ir.IncompleteType):
+            raise Silenced
+        raise wrong_value(wanted, value)

@@ -1,0 +1,43 @@
+"""Telling which definitions are scripts, from their decorators."""
+
+from tvmscript.parser.errors import NOT_SCRIPT
+from tvmscript.parser.evaluator import Evaluator
+from tvmscript.parser.values import POISON, Decorator, Namespace, Word, wrong_value
+from tvmscript_grammar import nodes
+
+_DECORATORS = {"I.ir_module", "tvm.script.ir_module", "R.function", "T.prim_func"}
+
+
+def script_decorator(cx: Evaluator, node: nodes.FunctionDef | nodes.ClassDef) -> Decorator | None:
+    """The options of a script's decorator, or None if the definition is ordinary Python."""
+    for expression in reversed(node.decorator_list):
+        if not _is_ours(cx, expression):
+            continue
+        value = cx.value(expression)
+        if isinstance(value, Word) and value.path in _DECORATORS:
+            value = value.function(cx)
+        if not isinstance(value, Decorator):
+            wanted = "`I.ir_module`, `R.function` or `T.prim_func`"
+            raise wrong_value(wanted, value).at(cx.span(expression))
+        if (value.path == "I.ir_module") != isinstance(node, nodes.ClassDef):
+            subject = "a class" if value.path == "I.ir_module" else "a function"
+            raise NOT_SCRIPT.error(f"`{value.path}` decorates {subject}", cx.span(expression))
+        return value
+    return None
+
+
+def _is_ours(cx: Evaluator, expression: nodes.Expression) -> bool:
+    """Whether a decorator comes from the script's vocabulary, though it may be misspelt."""
+    path = []
+    while isinstance(expression, (nodes.Call, nodes.Attribute)):
+        if isinstance(expression, nodes.Call):
+            expression = expression.func
+        else:
+            path.append(expression.attr)
+            expression = expression.value
+    if not isinstance(expression, nodes.Name):
+        return False
+    root = cx.host.names.get(expression.id)
+    if isinstance(root, Namespace):
+        return ".".join([root.path, *reversed(path)]).startswith(("T.", "R.", "I.", "tvm.script."))
+    return root is POISON or isinstance(root, (Word, Decorator))

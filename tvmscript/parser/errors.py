@@ -1,0 +1,24 @@
+"""The rules that several parts of the parser share, and how a failure stays one error."""
+
+from tvmscript.diagnostics import Rule, ScriptError, Span
+
+UNSUPPORTED = Rule("E0103", "unsupported", "Some of what TVM reads is not supported yet.")
+NOT_SCRIPT = Rule("E0104", "not-script", "Only part of Python has a meaning in a script.")
+BAD_VALUE = Rule("E0105", "wrong-value", "Each place in a script takes one kind of value.")
+UNKNOWN_VALUE = Rule(
+    "E0106",
+    "unknown-value",
+    "The file is never run, so a value that only running it would give must come from `defines`.",
+)
+TOO_LARGE = Rule(
+    "E0107", "too-large", "Evaluation is limited in steps, in depth and in the size of numbers."
+)
+
+
+class Silenced(Exception):
+    """Abandons a statement whose error is already reported, here or where a name was bound."""
+
+
+def unsupported(what: str, span: Span | None = None, help: str | None = None) -> ScriptError:
+    """The error for something that TVM has and our IR does not."""
+    return UNSUPPORTED.error(f"{what} is not supported", span, help=help)

@@ -1,0 +1,253 @@
+"""Evaluating expressions to constants and IR. Nothing here runs the script's Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.diagnostics import ScriptError
+from tvmscript.parser import access, arithmetic
+from tvmscript.parser.arithmetic import CONSTANTS, run_python
+from tvmscript.parser.context import Context
+from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT, Silenced, unsupported
+from tvmscript.parser.values import Meta, Unnamed, expect, wrong_value
+from tvmscript.parser.vocabulary import iterate
+from tvmscript_grammar import nodes
+
+
+class Evaluator(Context):
+    """An error is reported at its own expression, which is then abandoned with `Silenced`."""
+
+    def value(self, node: nodes.Expression) -> object:
+        try:
+            return _HANDLERS.get(type(node), Evaluator._refuse)(self, node)
+        except ScriptError as error:
+            self.report(error, node)
+            raise Silenced from None
+
+    def values(self, elements: Sequence[nodes.Expression]) -> list[object]:
+        """Evaluate all of a list, with its `*` expanded, so that one error hides no other."""
+        results: list[object] = []
+        failed = False
+        for node in elements:
+            try:
+                if isinstance(node, nodes.Starred):
+                    results += iterate(self, self.value(node.value))
+                else:
+                    results.append(self.value(node))
+            except Silenced:
+                failed = True
+        if failed:
+            raise Silenced
+        return results
+
+    def unpack(self, target: nodes.Expression, value: object) -> Iterator[tuple[Any, object]]:
+        """Pair each simple target in a pattern such as `a, (b, c)` with its part of `value`."""
+        if not isinstance(target, (nodes.Tuple, nodes.List)):
+            yield target, value
+            return
+        parts = iterate(self, value)
+        if len(parts) != len(target.elts):
+            message = f"{len(parts)} values cannot be unpacked into {len(target.elts)} names"
+            raise BAD_VALUE.error(message, self.span(target))
+        for element, part in zip(target.elts, parts, strict=True):
+            yield from self.unpack(element, part)
+
+    def name_of(self, target: nodes.Expression) -> str:
+        """The name that a target must be."""
+        if isinstance(target, nodes.Name):
+            return target.id
+        raise NOT_SCRIPT.error("only a name can be assigned to here", self.span(target))
+
+    def named(self, name: str, value: object) -> object:
+        """What `name` stands for once `value` is assigned to it, if that builds no binding."""
+        if isinstance(value, Unnamed):
+            return value.declare(name)
+        return value.value if isinstance(value, Meta) else value
+
+    def _refuse(self, node: nodes.Expression) -> object:
+        if isinstance(node, nodes.Lambda):
+            raise unsupported("a lambda")
+        raise NOT_SCRIPT.error("this kind of expression has no meaning in a script")
+
+    def _constant(self, node: nodes.Constant) -> object:
+        if type(node.value) is int:
+            arithmetic.limit_bits(node.value.bit_length())
+        return node.value if isinstance(node.value, CONSTANTS) else self._refuse(node)
+
+    def _name(self, node: nodes.Name) -> object:
+        return access.look_up(self, node.id)
+
+    def _attribute(self, node: nodes.Attribute) -> object:
+        return access.attribute(self.value(node.value), node.attr)
+
+    def _subscript(self, node: nodes.Subscript) -> object:
+        value, index = self._pair(node.value, node.slice)
+        self.builder.loc = self.span(node)
+        return access.item(self, value, index)
+
+    def _pair(self, first: nodes.Expression, second: nodes.Expression) -> tuple[object, object]:
+        try:
+            a = self.value(first)
+        except Silenced:
+            self.value(second)
+            raise
+        return a, self.value(second)
+
+    def _slice(self, node: nodes.Slice) -> slice:
+        parts = node.lower, node.upper, node.step
+        return slice(*(None if part is None else self.value(part) for part in parts))
+
+    def call(self, node: nodes.Call, callee: object = None) -> object:
+        """Evaluate a call, with `callee` in place of its function if one is given."""
+        arguments = [*node.args, *[keyword.value for keyword in node.keywords]]
+        if callee is None:
+            callee, *args = self.values([node.func, *arguments])
+        else:
+            args = self.values(arguments)
+        count = len(args) - len(node.keywords)
+        kwargs = self._keywords(node.keywords, args[count:]) if node.keywords else {}
+        self.builder.loc = self.span(node)
+        return access.call(self, callee, args[:count], kwargs)
+
+    def _keywords(self, keywords: list[nodes.Keyword], values: list[object]) -> dict[str, object]:
+        kwargs: dict[str, object] = {}
+        for keyword, value in zip(keywords, values, strict=True):
+            entries = {keyword.arg: value} if keyword.arg else expect(value, dict, "a dict")
+            for key, each in entries.items():
+                if expect(key, str, "a string key") in kwargs:
+                    raise access.BAD_ARGUMENTS.error(f"`{key}` is given twice", self.span(keyword))
+                kwargs[key] = each
+        return kwargs
+
+    def _binary(self, node: nodes.BinOp) -> object:
+        # A loop down the left side, since `a + b + c + ...` may be thousands long.
+        chain = [node]
+        while isinstance(chain[-1].left, nodes.BinOp):
+            chain.append(chain[-1].left)
+        chain.reverse()
+        result, *operands = self.values([chain[0].left, *[link.right for link in chain]])
+        for link, operand in zip(chain, operands, strict=True):
+            self.builder.loc = span = self.span(link)
+            try:
+                result = arithmetic.binary(self, link.op, result, operand)
+            except ScriptError as error:
+                raise error.at(span) from None
+        return result
+
+    def _unary(self, node: nodes.UnaryOp) -> object:
+        operand = self.value(node.operand)
+        self.builder.loc = self.span(node)
+        return arithmetic.unary(self, node.op, operand)
+
+    def _compare(self, node: nodes.Compare) -> object:
+        operands = self.values([node.left, *node.comparators])
+        self.builder.loc = self.span(node)
+        links = zip(node.ops, operands, operands[1:], strict=False)
+        result, *rest = (arithmetic.binary(self, *link) for link in links)
+        for test in rest:
+            result = self._combine("and", result, test)
+        return result
+
+    def _logical(self, node: nodes.BoolOp) -> object:
+        result = self.value(node.values[0])
+        for operand in node.values[1:]:
+            if isinstance(result, CONSTANTS) and bool(result) == (node.op == "or"):
+                break
+            following = self.value(operand)
+            self.builder.loc = self.span(node)
+            result = self._combine(node.op, result, following)
+        return result
+
+    def _combine(self, op: str, a: object, b: object) -> object:
+        if isinstance(a, CONSTANTS):
+            return (a and b) if op == "and" else (a or b)
+        return arithmetic.binary(self, op, a, b)
+
+    def _choice(self, node: nodes.IfExp) -> object:
+        test = self.value(node.test)
+        if isinstance(test, CONSTANTS):
+            return self.value(node.body if test else node.orelse)
+        options = self.values([node.body, node.orelse])
+        self.builder.loc = span = self.span(node)
+        condition, a, b = (self.scalar(each) for each in (test, *options))
+        return ir.select(condition, a, b, lazy=True, span=span)
+
+    def _tuple(self, node: nodes.Tuple) -> object:
+        return tuple(self.values(node.elts))
+
+    def _list(self, node: nodes.List) -> object:
+        return self.values(node.elts)
+
+    def _dict(self, node: nodes.Dict) -> object:
+        entries: list[tuple[object, object]] = []
+        for key, value in zip(node.keys, self.values(node.values), strict=True):
+            if key is None:
+                entries += expect(value, dict, "a dict").items()
+            else:
+                entries.append((self.value(key), value))
+        return run_python(dict, entries)
+
+    def _list_comprehension(self, node: nodes.ListComp | nodes.GeneratorExp) -> object:
+        with self.scope("it belongs to a comprehension"):
+            return [self.value(node.elt) for _ in self._turns(node.generators)]
+
+    def _dict_comprehension(self, node: nodes.DictComp) -> object:
+        with self.scope("it belongs to a comprehension"):
+            entries = [self._pair(node.key, node.value) for _ in self._turns(node.generators)]
+        return run_python(dict, entries)
+
+    def _turns(self, generators: list[nodes.Comprehension]) -> Iterator[None]:
+        """Bind a comprehension's variables for each of its turns."""
+        if not generators:
+            yield
+            return
+        first = generators[0]
+        for element in iterate(self, self.value(first.iter)):
+            for target, part in self.unpack(first.target, element):
+                self.bind(self.name_of(target), part)
+            if all(self._constant_of(test) for test in first.ifs):
+                yield from self._turns(generators[1:])
+
+    def _constant_of(self, node: nodes.Expression) -> object:
+        value = self.value(node)
+        if not isinstance(value, CONSTANTS):
+            raise wrong_value("a constant", value).at(self.span(node))
+        return value
+
+    def _f_string(self, node: nodes.JoinedStr) -> str:
+        return "".join(map(str, self.values(node.values)))
+
+    def _field(self, node: nodes.FormattedValue) -> object:
+        value = self._constant_of(node.value)
+        spec = self._f_string(node.format_spec) if node.format_spec else ""
+        arithmetic.limit_format(spec)
+        if node.conversion >= 0:
+            value = run_python({"s": str, "r": repr, "a": ascii}[chr(node.conversion)], value)
+        text = run_python(format, value, spec)
+        self.spend_on(text)
+        return text
+
+
+_HANDLERS: dict[type, Callable[[Evaluator, Any], object]] = {
+    nodes.Constant: Evaluator._constant,
+    nodes.Name: Evaluator._name,
+    nodes.Attribute: Evaluator._attribute,
+    nodes.Subscript: Evaluator._subscript,
+    nodes.Slice: Evaluator._slice,
+    nodes.Call: Evaluator.call,
+    nodes.BinOp: Evaluator._binary,
+    nodes.UnaryOp: Evaluator._unary,
+    nodes.Compare: Evaluator._compare,
+    nodes.BoolOp: Evaluator._logical,
+    nodes.IfExp: Evaluator._choice,
+    nodes.Tuple: Evaluator._tuple,
+    nodes.List: Evaluator._list,
+    nodes.Dict: Evaluator._dict,
+    nodes.ListComp: Evaluator._list_comprehension,
+    nodes.GeneratorExp: Evaluator._list_comprehension,
+    nodes.DictComp: Evaluator._dict_comprehension,
+    nodes.JoinedStr: Evaluator._f_string,
+    nodes.FormattedValue: Evaluator._field,
+}

@@ -1,0 +1,150 @@
+"""Reading the functions of a module, or one bare function, so that they can call each other."""
+
+import re
+from dataclasses import replace
+
+from tvmscript import ir
+from tvmscript.builder import IRBuilder, ModuleFrame
+from tvmscript.diagnostics import Diagnostic, Rule
+from tvmscript.parser.context import Host
+from tvmscript.parser.decorators import script_decorator
+from tvmscript.parser.errors import NOT_SCRIPT, Silenced
+from tvmscript.parser.evaluator import Evaluator
+from tvmscript.parser.relax_reader import RelaxReader
+from tvmscript.parser.statements import bound_names
+from tvmscript.parser.tir_reader import TirReader
+from tvmscript.parser.values import POISON, Decorator, Members
+from tvmscript_grammar import nodes
+
+REPEATED_FUNCTION = Rule("E0122", "repeated-function", "A module's functions have distinct names.")
+
+_CALLED_NAME = re.compile(r"(\w+)\s*\(")
+
+
+class ModuleReader:
+    """Callees are read before their callers, so that a call sees the inferred result type.
+
+    A function that is used before it is read, as in recursion, is declared from its signature.
+    """
+
+    def __init__(self, host: Host, findings: list[Diagnostic]) -> None:
+        self._host = host
+        self._builder = IRBuilder()
+        self._frame: ModuleFrame = self._builder.module()
+        self._scripts: dict[str, tuple[nodes.FunctionDef, Decorator]] = {}
+        self._names: dict[str, None] = {}
+        self._broken: set[str] = set()
+        self._members = Members(self._names, self._find)
+        self._cx = Evaluator(host, self._builder, findings, self._members)
+
+    def read_module(self, node: nodes.ClassDef, options: Decorator) -> ir.IRModule | None:
+        """The module, or None if it has errors."""
+        self._frame.loc = self._cx.span(node)
+        self._cx.bind(node.name, self._members)
+        with self._frame as frame:
+            for statement in node.body:
+                self._collect(statement, options)
+            self._read_functions()
+            if self._cx.failures:
+                return None
+            frame.functions = {name: frame.functions[name] for name in self._names}
+        return frame.module
+
+    def read_function(
+        self, node: nodes.FunctionDef, options: Decorator
+    ) -> ir.Function | ir.PrimFunc | None:
+        """A function outside any module, or None if it has errors."""
+        self._scripts[node.name], self._names[node.name] = (node, options), None
+        with self._frame as frame:
+            self._read_functions()
+        return None if self._cx.failures else frame.functions[node.name]
+
+    def _collect(self, statement: nodes.Stmt, options: Decorator) -> None:
+        cx = self._cx
+        cx.steps = 0
+        try:
+            match statement:
+                case nodes.FunctionDef():
+                    self._collect_function(statement, options)
+                case nodes.Assign([nodes.Name(name)], value):
+                    self._collect_value(name, cx.named(name, cx.value(value)))
+                case nodes.ExprStmt(value):
+                    cx.value(value)
+                case nodes.ErrorStmt():
+                    raise Silenced
+                case nodes.Pass():
+                    pass
+                case _:
+                    raise NOT_SCRIPT.error("this kind of statement has no meaning in a module")
+        except Exception as error:
+            cx.report(error, statement)
+            for name in bound_names(statement):
+                self._names[name] = None
+                self._broken.add(name)
+                cx.bind(name, POISON)
+
+    def _collect_function(self, node: nodes.FunctionDef, module: Decorator) -> None:
+        head = self._cx.head(node)
+        options = script_decorator(self._cx, node)
+        if options is None:
+            message = f"`{node.name}` needs `@R.function` or `@T.prim_func` to be in a module"
+            raise NOT_SCRIPT.error(message, head)
+        if node.name in self._names:
+            raise REPEATED_FUNCTION.error(f"the module already has a `{node.name}`", head)
+        checked = options.check_well_formed and module.check_well_formed
+        self._scripts[node.name] = node, replace(options, check_well_formed=checked)
+        self._names[node.name] = None
+
+    def _collect_value(self, name: str, value: object) -> None:
+        if isinstance(value, (ir.Function, ir.PrimFunc)):
+            self._frame.define(name, replace(value, name=name))
+            self._names[name] = None
+        else:
+            self._cx.bind(name, value)
+
+    def _read_functions(self) -> None:
+        for name in self._reading_order():
+            node, options = self._scripts[name]
+            cx = self._context()
+            try:
+                (RelaxReader if options.path == "R.function" else TirReader)(cx).read(node, options)
+            except Exception as error:
+                self._cx.report(error, node)
+                self._broken.add(name)
+
+    def _context(self) -> Evaluator:
+        cx = Evaluator(self._host, self._builder, self._cx.findings, self._members)
+        cx.names.update(self._cx.names)
+        return cx
+
+    def _reading_order(self) -> list[str]:
+        """TIR before Relax, and callees first. The text is enough to guess who calls whom."""
+        roots = sorted(self._scripts, key=lambda name: self._scripts[name][1].path == "R.function")
+        order: list[str] = []
+        seen: set[str] = set()
+        pending = [(name, False) for name in reversed(roots)]
+        while pending:
+            name, is_ready = pending.pop()
+            if is_ready:
+                order.append(name)
+            elif name not in seen:
+                seen.add(name)
+                pending += [(name, True), *((callee, False) for callee in self._callees(name))]
+        return order
+
+    def _callees(self, name: str) -> list[str]:
+        node, options = self._scripts[name]
+        called = _CALLED_NAME.findall(self._host.source.text, node.start, node.end)
+        candidates = (each for each in dict.fromkeys(called) if each in self._scripts)
+        return [each for each in candidates if self._scripts[each][1].path == options.path]
+
+    def _find(self, name: str) -> ir.GlobalVar:
+        if name in self._broken:
+            raise Silenced
+        if name in self._frame.global_vars:
+            return self._frame.global_vars[name]
+        node, options = self._scripts[name]
+        if options.path == "T.prim_func":
+            # Its parameters are known only from its body, so a recursive call goes unchecked.
+            return self._frame.declare(name, ir.FuncType(None, ir.TupleType(()), is_pure=False))
+        return RelaxReader(self._context()).read(node, options, declaration=True).global_var

@@ -1,0 +1,219 @@
+"""What an expression can stand for, apart from Python's constants and IR nodes."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tvmscript import ir
+from tvmscript.builder import ForFrame
+from tvmscript.diagnostics import ScriptError
+from tvmscript.parser.errors import BAD_VALUE, unsupported
+from tvmscript.relations import show
+
+_T = TypeVar("_T")
+
+POISON = object()
+"""The value of a name whose statement failed. Using it abandons a statement in silence."""
+UNKNOWN = object()
+"""The value of a name that the file binds to something that cannot be evaluated."""
+
+
+@dataclass(slots=True, eq=False)
+class Namespace:
+    """A dotted prefix, such as `R.nn`, under its usual alias."""
+
+    path: str
+
+
+@dataclass(slots=True, eq=False)
+class Word:
+    """Something to call, such as `T.grid`. `function` takes the context, then the arguments.
+
+    A type that needs no call, such as `R.Tensor`, has its meaning in `bare`.
+    """
+
+    path: str
+    function: Callable[..., object]
+    bare: object = None
+
+
+@dataclass(slots=True, eq=False)
+class Members:
+    """The module being read. `find` gives what calls one of its functions."""
+
+    names: Collection[str]
+    find: Callable[[str], ir.GlobalVar]
+
+
+@dataclass(slots=True, eq=False)
+class Decorator:
+    """`R.function(...)` or its like, with its options."""
+
+    path: str
+    is_private: bool = False
+    is_pure: bool = True
+    s_tir: bool = False
+    check_well_formed: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class Unnamed:
+    """A declaration that waits for its name, as `T.alloc_buffer(...)` does."""
+
+    declare: Callable[[str], object]
+
+
+@dataclass(slots=True, eq=False)
+class Remap:
+    """`T.axis.remap(...)`, which waits for the names of its axes."""
+
+    kinds: str
+    loop_vars: list[ir.PrimExpr]
+
+
+@dataclass(slots=True, eq=False)
+class MatchCast:
+    """`R.match_cast(...)`, which waits for its variable."""
+
+    value: object
+    ty: ir.Type
+
+
+@dataclass(slots=True, eq=False)
+class Loops:
+    """A nest of `depth` loops, which waits for the names of its variables."""
+
+    depth: int
+    frame: Callable[[Sequence[str]], ForFrame]
+
+
+@dataclass(slots=True, eq=False)
+class Let:
+    """The annotation `T.let`, or `T.let[dtype]`."""
+
+    dtype: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class BufferType:
+    """The annotation `T.Buffer(...)`, as a buffer without a name."""
+
+    buffer: ir.Buffer
+
+
+@dataclass(slots=True, eq=False)
+class Mutable:
+    """A scalar variable of TIR, which lives in a buffer of one element."""
+
+    buffer: ir.Buffer
+
+
+@dataclass(slots=True, eq=False)
+class Data:
+    """`A.data`."""
+
+    buffer: ir.Buffer
+
+
+@dataclass(slots=True, eq=False)
+class Meta:
+    """`T.meta_var(value)`: assigning it names the value, and builds nothing."""
+
+    value: object
+
+
+@dataclass(slots=True, eq=False)
+class Foreign:
+    """An object from `defines`, of which only the public attributes can be read."""
+
+    value: object
+
+
+_DESCRIPTIONS: dict[type, str] = {
+    bool: "a bool",
+    int: "an integer",
+    float: "a float",
+    str: "a string",
+    tuple: "a tuple",
+    list: "a list",
+    dict: "a dict",
+    range: "a range",
+    slice: "a slice",
+    type(None): "None",
+    Members: "the module",
+    Decorator: "a decorator",
+    Unnamed: "a declaration, which must be assigned to a name",
+    Remap: "a list of axes, which must be assigned to names",
+    MatchCast: "an `R.match_cast`, which must be assigned to a name",
+    Loops: "a loop's range",
+    BufferType: "a `T.Buffer` type",
+    Data: "a buffer's data",
+    ir.BufferRegion: "a region of a buffer",
+}
+
+
+def describe(value: object) -> str:
+    """A value in the user's terms, for "expected ..., found ..."."""
+    if isinstance(value, (Word, Namespace)):
+        return f"`{value.path}`"
+    if isinstance(value, ir.Buffer):
+        return f"the buffer `{value.name}`"
+    if isinstance(value, ir.PrimExpr):
+        return f"a scalar of type {value.dtype}"
+    if isinstance(value, ir.Expr):
+        return f"a value of type {show(ir.type_of(value))}"
+    if isinstance(value, ir.Type):
+        return f"the type {show(value)}"
+    return _DESCRIPTIONS.get(type(value), "something else")
+
+
+def wrong_value(wanted: str, value: object, help: str | None = None) -> ScriptError:
+    return BAD_VALUE.error(f"expected {wanted}, found {describe(value)}", help=help)
+
+
+def expect(value: object, kind: type[_T], wanted: str) -> _T:
+    """`value`, which must be a `kind`."""
+    if isinstance(value, kind):
+        return value
+    raise wrong_value(wanted, value)
+
+
+def as_int(value: object, wanted: str = "a constant integer") -> int:
+    return value.value if isinstance(value, ir.IntImm) else expect(value, int, wanted)
+
+
+def as_sequence(value: object, wanted: str) -> Sequence[Any]:
+    if isinstance(value, (tuple, list, range)):
+        return value
+    raise wrong_value(wanted, value)
+
+
+def as_dtype(value: object) -> str:
+    """A dtype, from its name or from a type such as `T.int32`."""
+    if isinstance(value, Word) and isinstance(value.bare, ir.PrimType):
+        value = value.bare.dtype
+    name = expect(value, str, "a dtype")
+    if name not in ir.dtypes.NUMERIC:
+        element, _, lanes = name.partition("x")
+        if (lanes and element in ir.dtypes.NUMERIC) or name.startswith(_OTHER_DTYPES):
+            raise unsupported(f"the dtype {name!r}")
+    return ir.dtypes.validate(name)
+
+
+_OTHER_DTYPES = ("float8_", "float6_", "float4_", "int4", "uint4", "handle", "void")
+
+
+def as_attrs(value: object) -> dict[str, Any]:
+    """A dict of attributes in the IR's form, where lists are tuples."""
+    entries = expect(value, dict, "a dict of attributes")
+    return {expect(key, str, "a string key"): _attribute(each) for key, each in entries.items()}
+
+
+def _attribute(value: object) -> object:
+    if isinstance(value, (tuple, list)):
+        return tuple(map(_attribute, value))
+    if isinstance(value, dict):
+        return as_attrs(value)
+    if value is None or isinstance(value, (int, float, str, ir.PrimExpr, ir.Constant)):
+        return value
+    raise wrong_value("a constant attribute", value)

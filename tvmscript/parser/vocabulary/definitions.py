@@ -1,0 +1,82 @@
+"""The words that make and describe definitions: decorators, attributes and `TypeVar`."""
+
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.builder import FunctionFrame, ModuleFrame, PrimFuncFrame
+from tvmscript.diagnostics import Rule
+from tvmscript.parser.context import Context
+from tvmscript.parser.errors import unsupported
+from tvmscript.parser.values import Decorator, Meta, as_attrs, expect
+from tvmscript.parser.vocabulary.table import word
+
+REPEATED_ATTRIBUTE = Rule("E0115", "repeated-attribute", "An attribute is set once.")
+
+
+def _decorator(path: str, **flags: object) -> Decorator:
+    return Decorator(path, **{key: expect(on, bool, "True or False") for key, on in flags.items()})
+
+
+@word("I.ir_module", "tvm.script.ir_module")
+def _ir_module(cx: Context, *, check_well_formed: object = True, s_tir: object = False) -> object:
+    return _decorator("I.ir_module", check_well_formed=check_well_formed, s_tir=s_tir)
+
+
+@word("R.function")
+def _function(
+    cx: Context, *, pure: object = True, private: object = False, check_well_formed: object = True
+) -> object:
+    return _decorator(
+        "R.function", is_pure=pure, is_private=private, check_well_formed=check_well_formed
+    )
+
+
+@word("T.prim_func")
+def _prim_func(
+    cx: Context,
+    *,
+    private: object = False,
+    s_tir: object = False,
+    check_well_formed: object = True,
+    persistent: object = False,
+) -> object:
+    if persistent is not False:
+        raise unsupported("a persistent kernel")
+    return _decorator(
+        "T.prim_func", is_private=private, s_tir=s_tir, check_well_formed=check_well_formed
+    )
+
+
+def add_attrs(attrs: dict[str, Any], more: object) -> None:
+    """Add the entries of a script's dict to a frame's attributes."""
+    for key, value in as_attrs(more).items():
+        if key in attrs:
+            raise REPEATED_ATTRIBUTE.error(f"the attribute {key!r} is already set")
+        attrs[key] = value
+
+
+@word("I.module_attrs")
+def _module_attrs(cx: Context, attrs: object) -> None:
+    add_attrs(cx.builder.innermost(ModuleFrame, "`I.module_attrs`").attrs, attrs)
+
+
+@word("R.func_attr")
+def _relax_attrs(cx: Context, attrs: object) -> None:
+    add_attrs(cx.builder.nearest(FunctionFrame, "`R.func_attr`").attrs, attrs)
+
+
+@word("T.func_attr")
+def _tir_attrs(cx: Context, attrs: object) -> None:
+    add_attrs(cx.builder.nearest(PrimFuncFrame, "`T.func_attr`").attrs, attrs)
+
+
+@word("I.meta_var", "T.meta_var")
+def _meta_var(cx: Context, value: object) -> Meta:
+    return Meta(value)
+
+
+@word("typing.TypeVar")
+def _type_var(cx: Context, name: object) -> ir.PrimVar:
+    size = ir.PrimVar(expect(name, str, "a name"), span=cx.builder.loc)
+    cx.host.type_vars.add(size)
+    return size

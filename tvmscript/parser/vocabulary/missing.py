@@ -1,0 +1,50 @@
+"""What TVM has under `T`, `R` and `I` and our IR cannot hold, so that it is refused by name."""
+
+from fnmatch import fnmatchcase
+
+RENAMED = {
+    "tvm.script.tir": "import `tirx`",
+    "T.block": "write `T.sblock`",
+    "T.block_attr": "write `T.sblock_attr`",
+    "T.allocate": "write `T.alloc_buffer`",
+    "T.LetStmt": "write `x: T.let = value`",
+    "T.var": "write `n = T.int32()`",
+    "T.buffer_decl": "write `T.decl_buffer`",
+    "T.function": "write `T.prim_func`",
+    "T.Tensor": "write `T.Buffer`",
+    "T.alloc_tensor": "write `T.alloc_buffer`",
+    "T.dynamic": "write `TypeVar`",
+}
+
+_PATTERNS = {
+    "a spelling of another TVM version": " ".join(RENAMED) + " T.ret T.realize T.allocate_const",
+    "vectors": "T.Ramp T.Broadcast T.Shuffle T.*[0-9]x[0-9]* T.vscale T.vector* T.boolx*",
+    "narrow dtypes": "T.float8_* T.float6_* T.float4_* T.int4 T.uint4",
+    "macros": "T.macro T.inline T.jit T.constexpr T.meta_class R.macro I.pyfunc R.emit R.emit_te",
+    "native GPU TIRx": (
+        "T.device_entry T.*_id T.*_id_in_* T.ptx* T.cuda* T.nki T.nvshmem T.metal T.simdgroup* "
+        "T.TileLayout T.S T.R T.cta T.warp T.wg T.warpgroup T.thread T.tile T.local_scalar "
+        "T.shared_scalar T.launch_thread T.env_thread T.mma_*"
+    ),
+    "ABI operations": "T.tvm_* T.abi_* T.gpu_* T.anylist_* T.TVM* T.ffi_*",
+    "pointers": "T.address_of T.Ptr T.ptr T.isnullptr T.void T.reinterpret T.type_annotation",
+    "packed and external calls": (
+        "T.call_* R.call_packed R.call_pure_packed R.call_dps_packed R.call_inplace_packed "
+        "R.call_py_func R.call_builtin_with_ctx R.ExternFunc R.print R.assert_op"
+    ),
+    "jumps": "T.break_loop T.continue_loop",
+    "attribute statements": "T.attr T.assume T.undef",
+    "reducers and index maps": "T.comm_reducer T.Reduce T.iter_var T.index_map T.Let",
+    "strings and dtypes as values": "R.str R.dtype T.StringImm I.StringType",
+    "devices and targets": "T.target I.vdevice I.module_global_infos I.*_global_info I.lookup_*",
+    "distributed tensors": "R.DTensor R.dist R.device_mesh R.ccl I.Range",
+    "lowered Relax": "R.vm R.memory R.builtin R.make_closure R.invoke_*closure R.null_value",
+}
+
+
+def feature_of(path: str) -> str | None:
+    """The unsupported feature that a name belongs to, if any."""
+    for feature, patterns in _PATTERNS.items():
+        if any(fnmatchcase(path, pattern) for pattern in patterns.split()):
+            return feature
+    return None

@@ -1,0 +1,69 @@
+"""The few of Python's builtins that a script can use."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.parser.arithmetic import CONSTANTS, binary, run_python
+from tvmscript.parser.context import STEP_LIMIT, Context
+from tvmscript.parser.errors import Silenced
+from tvmscript.parser.values import Word, as_int, wrong_value
+
+
+def iterate(cx: Context, value: object) -> Sequence[object]:
+    """The elements of a Python collection or of a Relax tuple."""
+    if isinstance(value, (tuple, list, dict, str, range)):
+        cx.spend(len(value[: STEP_LIMIT + 1] if isinstance(value, range) else value))
+        return list(value)
+    if isinstance(value, ir.Expr):
+        ty = ir.type_of(value)
+        if isinstance(ty, ir.IncompleteType):
+            raise Silenced
+        if isinstance(ty, ir.TupleType):
+            whole = cx.builder.block_builder.normalize(value)
+            return [cx.builder.item(whole, index) for index in range(len(ty.fields))]
+    raise wrong_value("a tuple or a list", value)
+
+
+def _on_constants(function: Callable[..., object]) -> Callable[..., object]:
+    def call(cx: Context, /, *args: object) -> object:
+        plain = [arg.value if isinstance(arg, (ir.IntImm, ir.FloatImm)) else arg for arg in args]
+        for arg in plain:
+            if not isinstance(arg, CONSTANTS):
+                name = function.__name__
+                advice = f"for scalars, write `T.{name}`" if name in ("min", "max", "abs") else None
+                raise wrong_value("a constant", arg, advice)
+            if isinstance(arg, range):
+                iterate(cx, arg)
+        return run_python(function, *plain)
+
+    return call
+
+
+def _range(cx: Context, *bounds: object) -> object:
+    return run_python(range, *map(as_int, bounds))
+
+
+def _sum(cx: Context, values: object, start: Any = 0) -> object:
+    for value in iterate(cx, values):
+        start = binary(cx, "+", start, value)
+        cx.spend_on(start)
+    return start
+
+
+_FUNCTIONS: dict[str, Callable[..., object]] = {
+    **{f.__name__: _on_constants(f) for f in (abs, all, any, bool, divmod, float, int, str)},
+    **{f.__name__: _on_constants(f) for f in (max, min, sorted)},
+    "range": _range,
+    "sum": _sum,
+    "len": lambda cx, values: len(iterate(cx, values)),
+    "list": lambda cx, values=(): list(iterate(cx, values)),
+    "tuple": lambda cx, values=(): tuple(iterate(cx, values)),
+    "dict": lambda cx, entries=(), /, **more: run_python(lambda: dict(entries, **more)),
+    "reversed": lambda cx, values: list(reversed(iterate(cx, values))),
+    "enumerate": lambda cx, values, start=0: list(enumerate(iterate(cx, values), as_int(start))),
+    "zip": lambda cx, *lists: list(zip(*(iterate(cx, each) for each in lists), strict=False)),
+    "slice": lambda cx, *parts: run_python(slice, *parts),
+}
+
+BUILTINS = {name: Word(name, function) for name, function in _FUNCTIONS.items()}

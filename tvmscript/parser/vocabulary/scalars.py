@@ -1,0 +1,182 @@
+"""The words for scalars: constants, casts, and the operations that have nodes of their own."""
+
+import sys
+
+from tvmscript import ir, relations
+from tvmscript.ir import BinaryOp, dtypes
+from tvmscript.parser.arithmetic import run_python
+from tvmscript.parser.context import Context
+from tvmscript.parser.errors import BAD_VALUE
+from tvmscript.parser.values import Unnamed, as_dtype, wrong_value
+from tvmscript.parser.vocabulary.table import word
+
+_FOLDING = {
+    BinaryOp.MIN: "min",
+    BinaryOp.MAX: "max",
+    BinaryOp.DIV: "truncdiv div",
+    BinaryOp.MOD: "truncmod",
+    BinaryOp.FLOOR_DIV: "floordiv indexdiv",
+    BinaryOp.FLOOR_MOD: "floormod indexmod",
+    BinaryOp.BIT_AND: "bitwise_and",
+    BinaryOp.BIT_OR: "bitwise_or",
+    BinaryOp.BIT_XOR: "bitwise_xor",
+    BinaryOp.SHIFT_LEFT: "shift_left",
+    BinaryOp.SHIFT_RIGHT: "shift_right",
+}
+_LARGEST_FLOAT = {
+    "float16": 65504.0,
+    "bfloat16": float.fromhex("0x1.fep127"),
+    "float32": float.fromhex("0x1.fffffep127"),
+    "float64": sys.float_info.max,
+}
+
+
+def _constant(cx: Context, dtype: str, value: object) -> ir.PrimExpr:
+    span = cx.builder.loc
+    if dtypes.is_float(dtype):
+        if isinstance(value, (int, float)) or value in ("inf", "-inf", "nan"):
+            return ir.FloatImm(run_python(float, value), dtype, span=span)
+    elif isinstance(value, (int, float)):
+        low, high = dtypes.limits(dtype)
+        if not low <= value <= high:
+            raise BAD_VALUE.error(f"{value} does not fit in {dtype}")
+        return ir.IntImm(int(value), dtype, span=span)
+    return ir.cast(cx.scalar(value), dtype, span)
+
+
+def _declare_dtype(dtype: str) -> None:
+    @word(f"T.{dtype}", bare=ir.PrimType(dtype))
+    def convert(cx: Context, expr: object = None) -> object:
+        if expr is None:
+            return Unnamed(lambda name: _declare_size(cx, name, dtype))
+        return _constant(cx, dtype, expr)
+
+
+def _declare_size(cx: Context, name: str, dtype: str) -> ir.PrimVar:
+    size = cx.declare_size(name, dtype)
+    if not cx.builder.frames:
+        cx.host.type_vars.add(size)
+    return size
+
+
+def _declare_operation(op: BinaryOp) -> None:
+    @word(f"T.{op}")
+    def exact(cx: Context, a: object, b: object) -> ir.PrimExpr:
+        return unfolded(cx, op, cx.scalar(a), cx.scalar(b))
+
+    @word(*(f"T.{name}" for name in _FOLDING.get(op, "").split()))
+    def folding(cx: Context, a: object, b: object) -> ir.PrimExpr:
+        return ir.binary(op, cx.scalar(a), cx.scalar(b), cx.builder.loc)
+
+
+def unfolded(cx: Context, op: BinaryOp, a: ir.PrimExpr, b: ir.PrimExpr) -> ir.Binary:
+    """The very node `op`, even on constants."""
+    a, b = ir.promote(a, b)
+    # Variables in place of the operands get the operation's checks without its folding.
+    stand_in = ir.PrimVar("operand", a.dtype)
+    return ir.Binary(op, a, b, ir.binary(op, stand_in, stand_in).dtype, span=cx.builder.loc)
+
+
+for _dtype in dtypes.NUMERIC:
+    _declare_dtype(_dtype)
+for _op in BinaryOp:
+    _declare_operation(_op)
+
+
+@word("T.IntImm", "T.FloatImm")
+def _immediate(cx: Context, dtype: object, value: object) -> ir.PrimExpr:
+    return _constant(cx, as_dtype(dtype), value)
+
+
+@word("T.Cast")
+def _exact_cast(cx: Context, dtype: object, value: object) -> ir.Cast:
+    return ir.Cast(cx.scalar(value), as_dtype(dtype), span=cx.builder.loc)
+
+
+@word("T.cast")
+def _cast(cx: Context, value: object, dtype: object) -> ir.PrimExpr:
+    return ir.cast(cx.scalar(value), as_dtype(dtype), cx.builder.loc)
+
+
+@word("T.Not", "T.BitwiseNot")
+def _exact_not(cx: Context, a: object) -> ir.Not:
+    value = cx.scalar(a)
+    if dtypes.is_float(value.dtype):
+        raise wrong_value("a bool or an integer", value)
+    return ir.Not(value, value.dtype, span=cx.builder.loc)
+
+
+@word("T.bitwise_not")
+def _invert(cx: Context, x: object) -> ir.PrimExpr:
+    return ir.invert(cx.scalar(x), cx.builder.loc)
+
+
+@word("T.Select")
+def _select(cx: Context, condition: object, true_value: object, false_value: object) -> object:
+    test, a, b = map(cx.scalar, (condition, true_value, false_value))
+    return ir.select(test, a, b, span=cx.builder.loc)
+
+
+@word("T.if_then_else")
+def _if_then_else(cx: Context, cond: object, t: object, f: object, dtype: object = None) -> object:
+    test, a, b = map(cx.scalar, (cond, t, f))
+    return ir.select(test, a, b, lazy=True, span=cx.builder.loc)
+
+
+def _reduce(cx: Context, op: BinaryOp, operands: tuple[object, ...]) -> ir.PrimExpr:
+    result, *rest = map(cx.scalar, operands)
+    for operand in rest:
+        result = ir.binary(op, result, operand, cx.builder.loc)
+    return result
+
+
+@word("T.all")
+def _all(cx: Context, first: object, *rest: object) -> ir.PrimExpr:
+    return _reduce(cx, BinaryOp.AND, (first, *rest))
+
+
+@word("T.any")
+def _any(cx: Context, first: object, *rest: object) -> ir.PrimExpr:
+    return _reduce(cx, BinaryOp.OR, (first, *rest))
+
+
+@word("T.ceildiv")
+def _ceildiv(cx: Context, lhs: object, rhs: object) -> ir.PrimExpr:
+    span = cx.builder.loc
+    a, b = ir.promote(cx.scalar(lhs), cx.scalar(rhs))
+    total = ir.binary(BinaryOp.SUB, ir.binary(BinaryOp.ADD, a, b, span), 1, span)
+    return ir.binary(BinaryOp.FLOOR_DIV, total, b, span)
+
+
+@word("T.abs")
+def _abs(cx: Context, x: object) -> ir.PrimExpr:
+    value, span = cx.scalar(x), cx.builder.loc
+    if isinstance(value, (ir.IntImm, ir.FloatImm)):
+        return ir.const(abs(value.value), value.dtype, span)
+    if dtypes.is_float(value.dtype):
+        return relations.scalar_call("tirx.fabs", [value], span)
+    if not dtypes.is_signed(value.dtype):
+        return value
+    negated = ir.binary(BinaryOp.SUB, 0, value, span)
+    return ir.select(ir.binary(BinaryOp.GE, value, 0, span), value, negated, span=span)
+
+
+def _limits(dtype: str) -> tuple[float, float]:
+    if dtypes.is_float(dtype):
+        return -_LARGEST_FLOAT[dtype], _LARGEST_FLOAT[dtype]
+    return dtypes.limits(dtype)
+
+
+@word("T.min_value")
+def _min_value(cx: Context, dtype: object) -> ir.PrimExpr:
+    return _constant(cx, as_dtype(dtype), _limits(as_dtype(dtype))[0])
+
+
+@word("T.max_value")
+def _max_value(cx: Context, dtype: object) -> ir.PrimExpr:
+    return _constant(cx, as_dtype(dtype), _limits(as_dtype(dtype))[1])
+
+
+@word("T.infinity")
+def _infinity(cx: Context, dtype: object) -> ir.PrimExpr:
+    return _constant(cx, as_dtype(dtype), float("inf"))

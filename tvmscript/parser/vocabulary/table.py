@@ -1,0 +1,103 @@
+"""The table of words, and how a dotted name is found in it or in the operator registry."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from tvmscript import ir, relations
+from tvmscript.diagnostics import Rule, ScriptError, did_you_mean
+from tvmscript.parser.context import Context
+from tvmscript.parser.errors import unsupported
+from tvmscript.parser.values import UNKNOWN, Namespace, Word, as_dtype
+from tvmscript.parser.vocabulary import missing
+from tvmscript.registry import find_op, list_ops
+
+UNKNOWN_WORD = Rule(
+    "E0114", "unknown-word", "A name under `T`, `R` or `I` is built in, or a registered operator."
+)
+
+_F = TypeVar("_F", bound=Callable[..., object])
+
+_REGISTRY_PREFIXES = {"R": "relax", "T": "tirx"}
+
+WORDS: dict[str, object] = {
+    "tvm.script": Namespace("tvm.script"),
+    "tvm.script.parser": Namespace("tvm.script"),
+    "tvm.script.ir": Namespace("I"),
+    "tvm.script.relax": Namespace("R"),
+    "tvm.script.tirx": Namespace("T"),
+    "T.axis": Namespace("T.axis"),
+}
+
+
+def word(*paths: str, bare: object = None) -> Callable[[_F], _F]:
+    """Declare a function as the meaning of calling each of `paths`."""
+
+    def declare(function: _F) -> _F:
+        for path in paths:
+            WORDS[path] = Word(path, function, bare)
+        return function
+
+    return declare
+
+
+def find(prefix: str, name: str) -> object:
+    """The meaning of `prefix.name`. Outside `T`, `R` and `I`, it may be `UNKNOWN`."""
+    path = f"{prefix}.{name}"
+    if path in WORDS:
+        return WORDS[path]
+    root, _, rest = path.partition(".")
+    if root in _REGISTRY_PREFIXES:
+        op_name = f"{_REGISTRY_PREFIXES[root]}.{rest}"
+        if find_op(op_name) is not None:
+            return _operator(path, op_name)
+        if op_name in _families or _is_family(op_name):
+            return Namespace(path)
+    if feature := missing.feature_of(path):
+        raise unsupported(f"`{path}` ({feature})", help=missing.RENAMED.get(path))
+    if root not in ("T", "R", "I"):
+        return UNKNOWN
+    raise _unknown_word(root, path)
+
+
+_families: set[str] = set()
+
+
+def _is_family(op_name: str) -> bool:
+    """Whether operators are registered below a name, as they are below "relax.nn"."""
+    if any(each.startswith(f"{op_name}.") for each in list_ops()):
+        _families.add(op_name)
+    return op_name in _families
+
+
+def _unknown_word(root: str, path: str) -> ScriptError:
+    prefix = f"{_REGISTRY_PREFIXES.get(root)}."
+    known = [each for each in WORDS if each.startswith(f"{root}.")]
+    known += [f"{root}.{op.removeprefix(prefix)}" for op in list_ops() if op.startswith(prefix)]
+    last = path.rpartition(".")[2]
+    elsewhere = [each for each in known if each.endswith(f".{last}")]
+    advice = did_you_mean(path, elsewhere) or did_you_mean(path, known)
+    return UNKNOWN_WORD.error(f"there is no `{path}`", help=advice)
+
+
+@cache
+def _operator(path: str, op_name: str) -> Word:
+    def call_relax(cx: Context, /, *args: object, **kwargs: object) -> ir.Call:
+        options = {key: _operator_argument(value) for key, value in kwargs.items()}
+        return cx.builder.call(op_name, *map(_operator_argument, args), **options)
+
+    def call_tir(cx: Context, /, *args: object, dtype: object = None) -> ir.PrimExpr:
+        if dtype is not None:
+            as_dtype(dtype)  # TVM accepts it, but the operands decide the result's dtype
+        return relations.scalar_call(op_name, [cx.scalar(arg) for arg in args], cx.builder.loc)
+
+    return Word(path, call_relax if path.startswith("R.") else call_tir)
+
+
+def _operator_argument(value: object) -> object:
+    """An argument in the IR's terms, where a bare `R.Tensor` is a type."""
+    if isinstance(value, Word) and value.bare is not None:
+        return value.bare
+    if isinstance(value, (tuple, list, range)):
+        return (tuple if isinstance(value, tuple) else list)(map(_operator_argument, value))
+    return value

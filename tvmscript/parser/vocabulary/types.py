@@ -1,0 +1,175 @@
+"""The words for Relax types, and sizes in all their spellings."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import tvmscript_grammar
+from tvmscript import ir
+from tvmscript.diagnostics import Rule
+from tvmscript.parser.arithmetic import binary, unary
+from tvmscript.parser.context import Context
+from tvmscript.parser.errors import BAD_VALUE, Silenced, unsupported
+from tvmscript.parser.values import POISON, Word, as_dtype, as_int, as_sequence, expect, wrong_value
+from tvmscript.parser.vocabulary.table import WORDS, word
+from tvmscript_grammar import nodes
+
+QUOTED_SIZE = Rule(
+    "E0116", "quoted-size", "A quoted size is integer arithmetic on names, such as `n * 2 + 1`."
+)
+
+
+def as_type(cx: Context, value: object) -> ir.Type:
+    """A Relax type, which may be written without a call, as `R.Tensor` and `T.int64` are."""
+    if isinstance(value, Word) and isinstance(value.bare, ir.Type):
+        if isinstance(value.bare, ir.PrimType) and value.bare.dtype == "handle":
+            raise unsupported("a handle in Relax")
+        return replace(value.bare, span=cx.builder.loc)
+    return expect(value, ir.Type, "a type")
+
+
+def as_size(cx: Context, value: object, quoted_dtype: str) -> ir.PrimExpr:
+    """A size: a number, a scalar, or quoted text whose new names become symbolic sizes."""
+    if isinstance(value, str):
+        value = _quoted(cx, _parse_quoted(value), quoted_dtype, whole=True)
+    size = cx.scalar(value, "a size")
+    if not ir.dtypes.is_integer(size.dtype):
+        raise wrong_value("an integer size", value)
+    return size
+
+
+def relax_sizes(cx: Context, values: object) -> tuple[ir.PrimExpr, ...]:
+    """A shape in Relax, whose sizes are int64."""
+    if isinstance(values, ir.ShapeExpr):
+        return values.values
+    if isinstance(values, ir.Var) and isinstance(values.ty, ir.ShapeType):
+        if values.ty.values is None:
+            raise unsupported("a shape that is a variable of unknown sizes")
+        return values.ty.values
+    if isinstance(values, (int, str, ir.PrimExpr)):
+        raise wrong_value("a tuple of sizes", values, "a tuple of one has a comma: `(n,)`")
+    span = cx.builder.loc
+    return tuple(
+        ir.IntImm(size, span=span)
+        if type(size) is int and 0 <= size < 2**63
+        else ir.cast(as_size(cx, size, "int64"), "int64", span)
+        for size in as_sequence(values, "a tuple of sizes")
+    )
+
+
+@lru_cache(maxsize=256)
+def _parse_quoted(text: str) -> nodes.Expression:
+    if text.isidentifier():
+        return nodes.Name(text, start=0, end=len(text))
+    tree = tvmscript_grammar.parse(text.strip())
+    if tree.errors or len(tree.body) != 1 or not isinstance(tree.body[0], nodes.ExprStmt):
+        raise QUOTED_SIZE.error(f"{text!r} is not a size")
+    return tree.body[0].value
+
+
+def _quoted(cx: Context, node: nodes.Expression, dtype: str, *, whole: bool = False) -> object:
+    match node:
+        case nodes.Constant(int(number)):
+            return number
+        case nodes.Name(name):
+            return _quoted_name(cx, name, dtype, whole=whole)
+        case nodes.BinOp(left, op, right):
+            return binary(cx, op, _quoted(cx, left, dtype), _quoted(cx, right, dtype))
+        case nodes.UnaryOp(op, operand):
+            return unary(cx, op, _quoted(cx, operand, dtype))
+        case nodes.Call(nodes.Attribute(nodes.Name("T"), name), args, []) if name in _IN_QUOTES:
+            function = WORDS[f"T.{name}"]
+            if isinstance(function, Word) and len(args) == _IN_QUOTES[name]:
+                return function.function(cx, *(_quoted(cx, arg, dtype) for arg in args))
+    raise QUOTED_SIZE.error("a quoted size holds only names, integers and arithmetic")
+
+
+_IN_QUOTES = {
+    "int32": 1,
+    "int64": 1,
+    "min": 2,
+    "max": 2,
+    "floordiv": 2,
+    "floormod": 2,
+    "ceildiv": 2,
+}
+
+
+def _quoted_name(cx: Context, name: str, dtype: str, *, whole: bool) -> object:
+    known = cx.names.get(name)
+    if known is POISON:
+        raise Silenced
+    if isinstance(known, ir.PrimVar):
+        return known
+    outer = cx.host.names.get(name)
+    if not whole and name not in cx.sizes and isinstance(outer, int):
+        return outer
+    size = cx.size(name, outer.dtype if isinstance(outer, ir.PrimVar) else dtype)
+    if not cx.builder.frames:
+        cx.host.type_vars.add(size)
+    elif name not in cx.names:
+        cx.bind(name, size)
+    return size
+
+
+def _rank(ndim: object, sizes: tuple[ir.PrimExpr, ...] | None) -> int:
+    rank = as_int(ndim)
+    if rank < -1 or (sizes is not None and rank not in (-1, len(sizes))):
+        raise BAD_VALUE.error(f"`ndim={rank}` does not fit the shape")
+    return rank
+
+
+@word("R.Tensor", bare=ir.TensorType())
+def _tensor(
+    cx: Context,
+    shape: object = None,
+    dtype: object = None,
+    vdevice: object = None,
+    ndim: object = -1,
+) -> ir.TensorType:
+    if vdevice is not None:
+        raise unsupported("a virtual device")
+    if isinstance(shape, str) and dtype is None:
+        shape, dtype = None, shape
+    sizes = None if shape is None else relax_sizes(cx, shape)
+    element = None if dtype is None or dtype == "" else as_dtype(dtype)
+    return ir.TensorType(sizes, element, _rank(ndim, sizes), span=cx.builder.loc)
+
+
+@word("R.Shape", bare=ir.ShapeType())
+def _shape(cx: Context, values: object = None, ndim: object = -1) -> ir.ShapeType:
+    sizes = None if values is None else relax_sizes(cx, values)
+    return ir.ShapeType(sizes, _rank(ndim, sizes), span=cx.builder.loc)
+
+
+def _types(cx: Context, values: object) -> tuple[ir.Type, ...]:
+    several = values if isinstance(values, (tuple, list)) else (values,)
+    return tuple(as_type(cx, each) for each in several)
+
+
+@word("R.Tuple", bare=ir.TupleType(()))
+def _tuple(cx: Context, *fields: object) -> ir.TupleType:
+    return ir.TupleType(_types(cx, fields[0] if len(fields) == 1 else fields), span=cx.builder.loc)
+
+
+@word("R.Callable", bare=ir.FuncType(None, ir.AnyType(), is_pure=False))
+def _callable(
+    cx: Context, params: object = None, ret: object = None, purity: object = None
+) -> ir.FuncType:
+    # As in TVM, a function of unknown parameters is impure unless it says otherwise.
+    is_pure = params is not None if purity is None else expect(purity, bool, "True or False")
+    return ir.FuncType(
+        None if params is None else _types(cx, params),
+        ir.AnyType(span=cx.builder.loc) if ret is None else as_type(cx, ret),
+        is_pure,
+        span=cx.builder.loc,
+    )
+
+
+@word("R.Any", "R.Object", bare=ir.AnyType())
+def _any(cx: Context) -> ir.AnyType:
+    return ir.AnyType(span=cx.builder.loc)
+
+
+@word("R.Prim")
+def _prim(cx: Context, dtype: object) -> ir.PrimType:
+    return ir.PrimType(as_dtype(dtype), span=cx.builder.loc)
