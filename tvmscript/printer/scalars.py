@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tvmscript import ir
-from tvmscript.diagnostics import ScriptError
 from tvmscript.ir import BinaryOp, dtypes
 from tvmscript.printer.document import Doc, Phrase, Precedence, call, operand, string, subscript
 from tvmscript.printer.names import Names
@@ -32,7 +31,7 @@ _INFIX = {
     BinaryOp.FLOOR_MOD: ("%", Precedence.PRODUCT),
 }
 _FUNCTIONS = {BinaryOp.MIN: "T.min", BinaryOp.MAX: "T.max", BinaryOp.MOD: "T.truncmod"}
-_DIVISIONS = (BinaryOp.DIV, BinaryOp.MOD, BinaryOp.FLOOR_DIV, BinaryOp.FLOOR_MOD)
+_PRODUCTS = (BinaryOp.MUL, BinaryOp.DIV, BinaryOp.MOD, BinaryOp.FLOOR_DIV, BinaryOp.FLOOR_MOD)
 _CONSTANTS = (ir.IntImm, ir.FloatImm)
 
 
@@ -114,8 +113,6 @@ class Scalars:
         args = [self.expr(arg) for arg in expr.args]
         if isinstance(expr.op, ir.GlobalVar):
             return call(self.function(expr.op), *args)
-        if expr.op == "tirx.reinterpret":
-            args.insert(0, string(expr.dtype))
         return call("T." + expr.op.removeprefix("tirx."), *args)
 
 
@@ -131,17 +128,22 @@ def _is_infix(expr: ir.Binary, precedence: Precedence) -> bool:
 
 def _needs_constructor(expr: ir.Binary) -> bool:
     """Whether only `T.Mul(a, b)` and the like give this node, as the usual form would fold."""
+    constants = [each for each in (expr.a, expr.b) if isinstance(each, _CONSTANTS)]
+    if len(constants) == 2 or _tvm_would_change(expr):
+        return True
+    if not constants:
+        return False
+    rebuilt = ir.binary(expr.op, expr.a, expr.b)
+    return not (isinstance(rebuilt, ir.Binary) and rebuilt.a is expr.a and rebuilt.b is expr.b)
+
+
+def _tvm_would_change(expr: ir.Binary) -> bool:
+    """Whether TVM folds or refuses the usual form, beyond what `ir.binary` folds."""
     op, a, b = expr.op, expr.a, expr.b
+    if op in (BinaryOp.MIN, BinaryOp.MAX):
+        return a is b and isinstance(a, ir.PrimVar)
+    if op in (BinaryOp.SHIFT_LEFT, BinaryOp.SHIFT_RIGHT):
+        return isinstance(b, ir.IntImm) and not 0 <= b.value < dtypes.bits(a.dtype)
     if op is BinaryOp.DIV and not dtypes.is_float(expr.dtype):
         return True
-    if isinstance(a, _CONSTANTS):
-        # TVM folds `0 // x` too.
-        if isinstance(b, _CONSTANTS) or (op in _DIVISIONS and a.value == 0):
-            return True
-    elif not isinstance(b, _CONSTANTS):
-        return False
-    try:
-        rebuilt = ir.binary(op, a, b)
-    except ScriptError:
-        return True
-    return not (isinstance(rebuilt, ir.Binary) and rebuilt.a is a and rebuilt.b is b)
+    return op in _PRODUCTS and any(isinstance(x, _CONSTANTS) and x.value == 0 for x in (a, b))
