@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from tvmscript import ir
@@ -78,13 +78,24 @@ class Reduction:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Nest:
-    """`output[axes] = value` for every element, where `value` may use the reduction's result."""
+    """`output[indices] = value` at every point of `axes`; `value` may use the reduction's result.
+
+    No two points write one element. Without `indices` the nest is dense: its axes are the output's
+    dimensions.
+    """
 
     output: ir.Buffer
     axes: tuple[Axis, ...]
     value: ir.PrimExpr
     reduction: Reduction | None = None
     span: Span | None = None
+    indices: tuple[ir.PrimExpr, ...] | None = None
+
+    @property
+    def target(self) -> ir.BufferLoad:
+        """The element that one point writes."""
+        indices = variables(self.axes) if self.indices is None else self.indices
+        return ir.BufferLoad(self.output, indices)
 
     @property
     def all_axes(self) -> tuple[Axis, ...]:
@@ -95,3 +106,19 @@ class Nest:
         if self.reduction is None:
             return (self.value,)
         return self.reduction.initial, self.reduction.term, self.value
+
+    @property
+    def loads(self) -> list[ir.BufferLoad]:
+        return ir.find(self.expressions, ir.BufferLoad)
+
+    def rewrite(self, rule: Callable[[ir.Node], ir.Node | None]) -> Nest:
+        """This nest with `ir.rewrite` applied to its extents, indices and expressions."""
+        extents = tuple(axis.extent for axis in self.all_axes)
+        extents, indices, (*parts, value) = ir.rewrite(
+            (extents, self.indices, self.expressions), rule
+        )
+        axes = tuple(map(Axis, variables(self.all_axes), extents))
+        spatial, reduction = len(self.axes), self.reduction
+        if reduction is not None:
+            reduction = replace(reduction, axes=axes[spatial:], initial=parts[0], term=parts[1])
+        return Nest(self.output, axes[:spatial], value, reduction, self.span, indices)

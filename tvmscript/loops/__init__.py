@@ -1,0 +1,68 @@
+"""Loop nests: reading them from TIR, writing them back, and analysing their access patterns.
+
+Lowering and the schedulers of all backends share this package.
+"""
+
+from tvmscript.compute.nest import Axis, Combiner, Nest, Reduction, fresh_axes, variables
+from tvmscript.loops.axes import (
+    flatten,
+    merge_axes,
+    offset,
+    replace_axes,
+    split_divided_axes,
+    stride,
+)
+from tvmscript.loops.effects import (
+    DIVISIONS,
+    function_calls,
+    may_divide_by_zero,
+    view_roots,
+    written_params,
+)
+from tvmscript.loops.measure import arithmetic_cost, estimate, points, printed_size, work
+from tvmscript.loops.patterns import Contraction, contractions, is_matrix_product, lead_axis
+from tvmscript.loops.recognise import recognise, split_root
+from tvmscript.loops.render import loop_over, render, store
+from tvmscript.loops.rows import shared_depth
+from tvmscript.loops.simplify import analyzer_for, inside, is_unit, simplify
+from tvmscript.loops.unblock import unblock
+
+__all__ = [
+    "DIVISIONS",
+    "Axis",
+    "Combiner",
+    "Contraction",
+    "Nest",
+    "Reduction",
+    "analyzer_for",
+    "arithmetic_cost",
+    "contractions",
+    "estimate",
+    "flatten",
+    "fresh_axes",
+    "function_calls",
+    "inside",
+    "is_matrix_product",
+    "is_unit",
+    "lead_axis",
+    "loop_over",
+    "may_divide_by_zero",
+    "merge_axes",
+    "offset",
+    "points",
+    "printed_size",
+    "recognise",
+    "render",
+    "replace_axes",
+    "shared_depth",
+    "simplify",
+    "split_divided_axes",
+    "split_root",
+    "store",
+    "stride",
+    "unblock",
+    "variables",
+    "view_roots",
+    "work",
+    "written_params",
+]

@@ -1,0 +1,96 @@
+"""What a nest's access pattern says about how to run it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tvmscript import ir
+from tvmscript.arith import Analyzer
+from tvmscript.compute.nest import Axis, Combiner, Nest
+from tvmscript.loops.axes import stride
+from tvmscript.loops.measure import arithmetic_cost, estimate, points
+from tvmscript.loops.simplify import inside, is_unit
+
+_TYPICAL_LANES = 8
+# Instructions for each element that is loaded or stored one lane at a time.
+_STRIDED_COST = 1.0
+_IRREGULAR_COST = 3.0
+# Instructions to merge the lanes of a reduction's vector into one total.
+_MERGE_COST = 8
+
+
+class Contraction(NamedTuple):
+    """A sum of `row_operand * column_operand`, seen as a matrix product along `column`.
+
+    Only the column operand uses the axis `column`. It does not use `rows`, and it does use `batch`.
+    """
+
+    row_operand: ir.PrimExpr
+    column_operand: ir.PrimExpr
+    batch: tuple[Axis, ...]
+    rows: tuple[Axis, ...]
+    column: Axis
+
+
+def contractions(nest: Nest) -> list[Contraction]:
+    """Each way to see a nest as a matrix product, in which the row operand is reused."""
+    reduction = nest.reduction
+    if reduction is None or reduction.combiner is not Combiner.SUM:
+        return []
+    term = reduction.term
+    if not isinstance(term, ir.Binary) or term.op is not ir.BinaryOp.MUL:
+        return []
+    found = []
+    axes = [axis for axis in nest.axes if not is_unit(axis)]
+    for shared, varied in ((term.a, term.b), (term.b, term.a)):
+        if not ir.find(shared, ir.BufferLoad):
+            continue
+        in_shared, in_varied = set(ir.walk(shared)), set(ir.walk(varied))
+        rows = tuple(axis for axis in axes if axis.var not in in_varied)
+        for column in axes:
+            if column.var in in_varied and column.var not in in_shared:
+                batch = tuple(axis for axis in axes if axis is not column and axis not in rows)
+                found.append(Contraction(shared, varied, batch, rows, column))
+    return found
+
+
+def is_matrix_product(nest: Nest) -> bool:
+    """Whether a nest is a contraction that reuses both of its operands, or all of one."""
+    return any(
+        not way.batch or any(ir.uses(way.row_operand, [row.var]) for row in way.rows)
+        for way in contractions(nest)
+    )
+
+
+def lead_axis(nest: Nest, adaptable: Collection[ir.Buffer] = ()) -> Axis | None:
+    """The axis along which vectors or neighbouring threads would do a nest's work best.
+
+    The layout of the `adaptable` buffers does not count, since it can be made to suit.
+    """
+    ordered = nest.reduction is not None and nest.reduction.ordered
+    candidates = [axis for axis in (nest.axes if ordered else nest.all_axes) if not is_unit(axis)]
+    analyzer = inside(nest)
+    return min(
+        reversed(candidates), key=lambda axis: _cost(nest, axis, analyzer, adaptable), default=None
+    )
+
+
+def _cost(nest: Nest, axis: Axis, analyzer: Analyzer, adaptable: Collection[ir.Buffer]) -> float:
+    """Instructions for each element of the output, with vectors along `axis`."""
+    extent = max(1, estimate(axis.extent))
+    share = -(-extent // _TYPICAL_LANES) / extent
+
+    def access(load: ir.BufferLoad) -> float:
+        step = ir.scalar(1) if load.buffer in adaptable else stride(analyzer, load, axis)
+        if step is None:
+            return _IRREGULAR_COST
+        return share if ir.static(step) in (0, 1) else _STRIDED_COST
+
+    def vectorised(expr: ir.PrimExpr) -> float:
+        return (1 + arithmetic_cost(expr)) * share + sum(map(access, ir.find(expr, ir.BufferLoad)))
+
+    terms = 0.0
+    if nest.reduction is not None:
+        terms = points(nest.reduction.axes) * vectorised(nest.reduction.term)
+    if axis in nest.axes:
+        return terms + vectorised(nest.value) + access(nest.target)
+    return terms + arithmetic_cost(nest.value) + _MERGE_COST

@@ -1,0 +1,261 @@
+"""Recognising plain TIR loops as nests, from their accesses alone."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tvmscript import ir
+from tvmscript.arith import Analyzer, Truth
+from tvmscript.compute.nest import Axis, Combiner, Nest, Reduction
+from tvmscript.ir import dtypes
+from tvmscript.loops.measure import estimate, printed_size
+from tvmscript.loops.simplify import analyzer_for, is_unit, simplify
+from tvmscript.loops.unblock import unblock
+
+_LARGEST_VALUE = 2000
+
+
+class _NotANest(Exception):
+    """The statement does something that a nest cannot say."""
+
+
+def _require(holds: object) -> None:
+    if not holds:
+        raise _NotANest
+
+
+def split_root(function: ir.PrimFunc) -> tuple[tuple[ir.Buffer, ...], ir.Body]:
+    """The buffers that a function allocates at its top, and its other statements."""
+    match function.body:
+        case (ir.Block(axes=(), predicate=None, init=None) as root,):
+            buffers, body = root.buffers, root.body
+        case _:
+            buffers, body = (), function.body
+    allocated = [s.buffer for s in body if isinstance(s, ir.AllocBuffer)]
+    return (*buffers, *allocated), tuple(s for s in body if not isinstance(s, ir.AllocBuffer))
+
+
+def recognise(statement: ir.Stmt) -> Nest | None:
+    """The nest that does what a statement does, if its buffers do not overlap.
+
+    There is none if the user scheduled a loop, or if one iteration depends on another other than
+    by reduction. A nest may read its output, but only the element that it is about to write.
+    """
+    axes = ir.find(statement, ir.BlockAxis)
+    declared = any(axis.kind is ir.AxisKind.REDUCE for axis in axes)
+    try:
+        nest = _Recogniser(ir.find(statement, ir.Buffer), declared).nest(unblock((statement,)))
+    except _NotANest:
+        return None
+    return replace(nest, span=statement.span)
+
+
+def _same(a: object, b: object) -> bool:
+    return ir.fingerprint(a) == ir.fingerprint(b)
+
+
+def _element(store: ir.BufferStore) -> ir.BufferLoad:
+    return ir.BufferLoad(store.buffer, store.indices)
+
+
+def _stored(tree: object) -> list[ir.Buffer]:
+    return [store.buffer for store in ir.find(tree, ir.BufferStore)]
+
+
+def _axes_in(expr: ir.PrimExpr, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+    present = set(ir.walk(expr))
+    return tuple(axis for axis in axes if axis.var in present)
+
+
+class _Recogniser:
+    def __init__(self, buffers: list[ir.Buffer], declared: bool) -> None:
+        self.buffers = buffers
+        self.declared = declared
+        self.axes: list[Axis] = []
+
+    def nest(self, body: ir.Body) -> Nest:
+        outer, body = self._peel(body)
+        match body:
+            case (ir.BufferStore() as store,) if not self._repeats(store, outer):
+                nest = self._finish(store, outer, None)
+            case (ir.BufferStore(),) | (ir.IfThenElse(), ir.BufferStore()):
+                nest = self._fused_reduction(outer, body)
+            case _:
+                nest = self._nested_reduction(outer, body)
+        _require(_is_independent(nest))
+        return _densify(nest)
+
+    def _peel(self, body: ir.Body) -> tuple[tuple[Axis, ...], ir.Body]:
+        """The perfectly nested plain loops at the top of a body, as axes, and what they hold."""
+        known = len(self.axes)
+        while True:
+            match body:
+                case (ir.For(kind=ir.LoopKind.SERIAL, step=None) as loop,) if not loop.attrs:
+                    body = self._enter(loop)
+                case (ir.Bind(value, var), *rest) if not ir.uses(value, _stored(rest)):
+                    body = ir.substitute(tuple(rest), {var: value})
+                case _:
+                    return tuple(self.axes[known:]), body
+
+    def _enter(self, loop: ir.For) -> ir.Body:
+        bounds = (loop.start, loop.extent)
+        _require(not ir.find(bounds, ir.BufferLoad))
+        _require(not ir.uses(bounds, (axis.var for axis in self.axes)))
+        extent = ir.maximum(ir.cast(loop.extent, dtypes.INDEX), 0)
+        axis = Axis(ir.PrimVar(loop.var.name), analyzer_for(self.buffers).simplify(extent))
+        self.axes.append(axis)
+        position = ir.scalar(0) if is_unit(axis) else axis.var
+        return ir.substitute(loop.body, {loop.var: ir.cast(position + loop.start, loop.var.dtype)})
+
+    def _repeats(self, store: ir.BufferStore, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+        """The axes along which a store writes the same element again."""
+        moving = _axes_in(_element(store), axes)
+        return tuple(axis for axis in axes if axis not in moving and not is_unit(axis))
+
+    def _fused_reduction(self, axes: tuple[Axis, ...], body: ir.Body) -> Nest:
+        """Loops of both kinds in one nest, around an update of the output."""
+        update = body[-1]
+        assert isinstance(update, ir.BufferStore)
+        reduced = self._repeats(update, axes)
+        reduction = self._reduction(reduced, body, None)
+        spatial = tuple(axis for axis in axes if axis not in reduced)
+        return self._finish(replace(update, value=reduction.result), spatial, reduction)
+
+    def _nested_reduction(self, spatial: tuple[Axis, ...], body: ir.Body) -> Nest:
+        """An optional accumulator and first value, the reduce loops, and an optional store."""
+        rest = list(body)
+        local = rest.pop(0) if rest and isinstance(rest[0], ir.AllocBuffer) else None
+        first = rest.pop(0) if rest and isinstance(rest[0], ir.BufferStore) else None
+        last = rest.pop() if rest and isinstance(rest[-1], ir.BufferStore) else None
+        _require(len(rest) == 1 and isinstance(rest[0], ir.For))
+        reduced, inner = self._peel(tuple(rest))
+        reduction = self._reduction(reduced, inner, first)
+        update = inner[-1]
+        assert isinstance(update, ir.BufferStore)
+        total = _element(update)
+        _require(not _axes_in(total, reduced))
+        if not isinstance(last, ir.BufferStore):
+            _require(local is None)
+            return self._finish(replace(update, value=reduction.result), spatial, reduction)
+        if isinstance(local, ir.AllocBuffer):
+            _require(local.buffer is total.buffer is not last.buffer)
+            _require(not ir.uses((reduction.initial, reduction.term), [total.buffer]))
+        else:
+            _require(_same(_element(last), total))
+
+        def finished(node: ir.Node) -> ir.Node | None:
+            is_total = isinstance(node, ir.BufferLoad) and _same(node, total)
+            return reduction.result if is_total else None
+
+        last = replace(last, value=ir.rewrite(last.value, finished))
+        _require(not ir.uses((last.value, last.indices), [total.buffer]))
+        return self._finish(last, spatial, reduction)
+
+    def _reduction(self, axes: tuple[Axis, ...], body: ir.Body, first: ir.Stmt | None) -> Reduction:
+        match body:
+            case (ir.IfThenElse(condition, (guarded,), ()), update) if first is None:
+                _require(self._marks_start(condition, axes))
+                first = guarded
+            case (update,):
+                pass
+            case _:
+                raise _NotANest
+        if not isinstance(update, ir.BufferStore):
+            raise _NotANest
+        total: ir.PrimExpr = _element(update)
+        combiner, term = _split_update(update.value, total)
+        _require(not ir.uses(term, [update.buffer]))
+        if first is not None:
+            if not isinstance(first, ir.BufferStore) or not _same(_element(first), total):
+                raise _NotANest
+            total = ir.substitute(first.value, {axis.var: ir.scalar(0) for axis in axes})
+        ordered = dtypes.is_float(term.dtype) and not self.declared
+        return Reduction(combiner, axes, total, term, ir.PrimVar("total", term.dtype), ordered)
+
+    def _marks_start(self, condition: ir.PrimExpr, axes: tuple[Axis, ...]) -> bool:
+        """Whether a condition holds at the first step of the reduce axes, and at no other."""
+        # An empty loop never runs a plain `if k == 0`, while an empty block reduction has its init.
+        if not self.declared and not all((ir.static(axis.extent) or 0) > 0 for axis in axes):
+            return False
+        analyzer = analyzer_for(self.buffers, self.axes)
+        unmarked = {axis.var for axis in axes if not is_unit(axis)}
+        variables, pending = list(unmarked), [condition]
+        while pending:
+            match pending.pop():
+                case ir.Binary(ir.BinaryOp.AND, a, b):
+                    pending += (a, b)
+                case ir.IntImm(1):
+                    pass
+                case ir.Binary(ir.BinaryOp.EQ, a, b) if dtypes.is_signed(a.dtype):
+                    form = analyzer.linear(ir.cast(a, dtypes.INDEX) - b, variables)
+                    if form is None or ir.static(form.rest) != 0:
+                        return False
+                    # Positive multiples of axes add up to zero only where each axis is zero.
+                    if not all((ir.static(c) or 0) > 0 for c in form.coefficients.values()):
+                        return False
+                    unmarked -= set(form.coefficients)
+                case _:
+                    return False
+        return not unmarked
+
+    def _finish(
+        self, store: ir.BufferStore, axes: tuple[Axis, ...], reduction: Reduction | None
+    ) -> Nest:
+        nest = Nest(store.buffer, axes, store.value, reduction, indices=store.indices)
+        _require(all(printed_size(expr) <= _LARGEST_VALUE for expr in nest.expressions))
+        return simplify(nest)
+
+
+def _split_update(value: ir.PrimExpr, total: ir.PrimExpr) -> tuple[Combiner, ir.PrimExpr]:
+    """The combiner and the term with which `value` updates `total`."""
+    match value:
+        case ir.Binary(a=a, b=b) | ir.Select(if_true=a, if_false=b):
+            _require(printed_size(value) <= _LARGEST_VALUE)
+        case _:
+            raise _NotANest
+    commutes = isinstance(value, ir.Binary) and value.op in (ir.BinaryOp.ADD, ir.BinaryOp.MUL)
+    if _same(b, total) and (commutes or not dtypes.is_float(value.dtype)):
+        a, b = b, a
+        value = replace(value, a=a, b=b) if isinstance(value, ir.Binary) else value
+    for combiner in Combiner:
+        if _same(combiner.combine(total, b), value):
+            return combiner, b
+    raise _NotANest
+
+
+def _is_independent(nest: Nest) -> bool:
+    """Whether each point writes an element of its own, and reads no other point's."""
+    target = nest.target
+    if any(load.buffer is nest.output and not _same(load, target) for load in nest.loads):
+        return False
+    analyzer = Analyzer()
+    unplaced = {axis.var: axis for axis in nest.axes if not is_unit(axis)}
+    variables = list(unplaced)
+    for index in target.indices:
+        form = analyzer.linear(index, variables)
+        if form is None or ir.find(index, ir.BufferLoad):
+            return False
+        span = ir.scalar(1)
+        for var, step in sorted(form.coefficients.items(), key=lambda term: estimate(term[1])):
+            if var not in unplaced or analyzer.prove(step >= span) is not Truth.YES:
+                return False
+            span = step * unplaced.pop(var).extent
+    return not unplaced
+
+
+def _densify(nest: Nest) -> Nest:
+    """The nest with the output's dimensions as its axes, if it writes every element."""
+    analyzer = Analyzer()
+    by_var: dict[ir.PrimExpr, Axis] = {axis.var: axis for axis in nest.axes}
+    axes = []
+    for index, size in zip(nest.target.indices, nest.output.shape, strict=True):
+        axis = (
+            Axis(ir.PrimVar("unit"), ir.scalar(1)) if ir.static(index) == 0 else by_var.get(index)
+        )
+        if (
+            axis is None
+            or analyzer.equal(axis.extent, ir.cast(size, dtypes.INDEX)) is not Truth.YES
+        ):
+            return nest
+        axes.append(axis)
+    units: dict[ir.Node, ir.Node] = {a.var: ir.scalar(0) for a in nest.axes if is_unit(a)}
+    return replace(nest.rewrite(units.get), axes=tuple(axes), indices=None)

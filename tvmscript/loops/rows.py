@@ -1,0 +1,53 @@
+"""Finding nests that can run together, one row of their leading axes at a time."""
+
+from collections.abc import Sequence
+
+from tvmscript import ir
+from tvmscript.arith import Analyzer, Truth
+from tvmscript.compute.nest import Axis, Nest
+from tvmscript.loops.measure import points
+from tvmscript.loops.patterns import is_matrix_product, lead_axis
+from tvmscript.loops.simplify import is_unit
+
+# A row must fill some vectors, and there must be rows enough to share among cores.
+_LEAST_ROW_POINTS = 16
+_LEAST_ROWS = 4
+
+
+def shared_depth(nests: Sequence[Nest]) -> int:
+    """How many leading axes the nests can share, as softmax's passes share their rows; or 0."""
+    outputs = {nest.output for nest in nests}
+    if len(outputs) < len(nests) or any(
+        nest.indices is not None or is_matrix_product(nest) for nest in nests
+    ):
+        return 0
+    first = nests[0].axes
+    depth = min(_independent_axes(nest, first, outputs) for nest in nests)
+    leads = [(nest, lead_axis(nest)) for nest in nests]
+    while depth and not _keeps_vectors(leads, depth):
+        depth -= 1
+    return depth if points(first[:depth]) >= _LEAST_ROWS else 0
+
+
+def _independent_axes(nest: Nest, first: tuple[Axis, ...], outputs: set[ir.Buffer]) -> int:
+    """How many leading axes match `first`'s, with a row reading only its own row of `outputs`."""
+    loads = [load for load in nest.loads if load.buffer in outputs]
+    analyzer = Analyzer()
+    for depth, (axis, shared) in enumerate(zip(nest.axes, first, strict=False)):
+        if analyzer.equal(axis.extent, shared.extent) is not Truth.YES:
+            return depth
+        for load in loads:
+            if depth >= len(load.indices) or not (is_unit(axis) or load.indices[depth] is axis.var):
+                return depth
+    return min(len(nest.axes), len(first))
+
+
+def _keeps_vectors(leads: list[tuple[Nest, Axis | None]], depth: int) -> bool:
+    """Whether a row is long enough, and no nest with work to do in it loses its best axis."""
+    longest = 0
+    for nest, lead in leads:
+        in_row = points(nest.all_axes[depth:])
+        if in_row > 1 and lead in nest.axes[:depth]:
+            return False
+        longest = max(longest, in_row)
+    return longest >= _LEAST_ROW_POINTS

@@ -1,0 +1,92 @@
+"""Turning S-TIR blocks into the plain loops, conditions and allocations that they mean."""
+
+from dataclasses import replace
+
+from tvmscript import ir
+from tvmscript.loops.measure import printed_size
+
+_CONCURRENT = (ir.LoopKind.PARALLEL, ir.LoopKind.VECTORIZED)
+_LARGEST_INLINED_INDEX = 48
+
+
+def unblock(body: ir.Body) -> ir.Body:
+    """The same statements without blocks, and with named indices written out at their uses."""
+    return _Unblocker().body(body)
+
+
+class _Unblocker:
+    def __init__(self) -> None:
+        self.indices: dict[ir.PrimVar, ir.PrimExpr] = {}
+
+    def body(self, body: ir.Body) -> ir.Body:
+        plain = [part for statement in body for part in self._statement(statement)]
+        # A buffer's shape is not rewritten, so the names in it stay bound.
+        shapes = [buffer.shape for buffer in ir.find(plain, ir.Buffer)] if plain else []
+        in_shapes = set(ir.find(shapes, ir.PrimVar))
+        return tuple(
+            part
+            for part in plain
+            if not (isinstance(part, ir.Bind) and part.var in self.indices) or part.var in in_shapes
+        )
+
+    def _statement(self, statement: ir.Stmt) -> ir.Body:
+        match statement:
+            case ir.Block():
+                return self._block(statement)
+            case ir.For(body=body) | ir.While(body=body):
+                header = ir.substitute(replace(statement, body=()), self.indices)
+                return (replace(header, body=self.body(body)),)
+            case ir.IfThenElse(condition, then_body, else_body):
+                condition = ir.substitute(condition, self.indices)
+                branches = self.body(then_body), self.body(else_body)
+                return (ir.IfThenElse(condition, *branches, span=statement.span),)
+            case ir.Bind(value, var):
+                value = ir.substitute(value, self.indices)
+                self.indices.pop(var, None)
+                if _is_plain_index(value):
+                    self.indices[var] = value
+                return (replace(statement, value=value),)
+        return (ir.substitute(statement, self.indices),)
+
+    def _block(self, block: ir.Block) -> ir.Body:
+        body = block.body
+        if block.init is not None:
+            reduced = (axis for axis in block.axes if axis.kind is ir.AxisKind.REDUCE)
+            first = ir.all_of(ir.equal(axis.var, axis.domain.start) for axis in reduced)
+            body = (ir.IfThenElse(first, block.init, span=block.span), *body)
+        for buffer in reversed(block.buffers):
+            body = _allocate(buffer, body)
+        names = (ir.Bind(ir.cast(axis.value, axis.var.dtype), axis.var) for axis in block.axes)
+        body = (*names, *body)
+        if block.predicate is not None:
+            body = (ir.IfThenElse(block.predicate, body, span=block.span),)
+        return self.body(body)
+
+
+def _is_plain_index(value: ir.PrimExpr) -> bool:
+    return (
+        value.dtype in ("int32", "int64")
+        and not ir.find(value, ir.BufferLoad)
+        and printed_size(value) <= _LARGEST_INLINED_INDEX
+    )
+
+
+def _allocate(buffer: ir.Buffer, body: ir.Body) -> ir.Body:
+    """Allocate a block's buffer, privately for each iteration of a concurrent loop that owns it."""
+    return _sink(buffer, body) or (ir.AllocBuffer(buffer, span=buffer.span), *body)
+
+
+def _sink(buffer: ir.Buffer, body: ir.Body) -> ir.Body | None:
+    users = [place for place, statement in enumerate(body) if ir.uses(statement, [buffer])]
+    if len(users) != 1:
+        return None
+    user = body[users[0]]
+    if not isinstance(user, (ir.For, ir.Block)):
+        return None
+    if isinstance(user, ir.Block) and ir.uses(user.init, [buffer]):
+        return None
+    concurrent = isinstance(user, ir.For) and user.kind in _CONCURRENT
+    inner = _allocate(buffer, user.body) if concurrent else _sink(buffer, user.body)
+    if inner is None:
+        return None
+    return (*body[: users[0]], replace(user, body=inner), *body[users[0] + 1 :])
