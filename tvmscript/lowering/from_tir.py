@@ -1,0 +1,66 @@
+"""Reading a user's TIR function as steps of a graph."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tvmscript import ir, loops
+from tvmscript.loops import Nest
+from tvmscript.lowering.graph import Graph, Invocation, Parameter, Step, reads
+
+
+def tir_graph(function: ir.PrimFunc, functions: Mapping[str, ir.PrimFunc]) -> Graph:
+    """The graph of a TIR function that is called from outside."""
+    written = loops.written_params(function, functions)
+    steps = call_steps(function, function.params, written, {})
+    parameters = tuple(Parameter(param.name, param) for param in function.params)
+    return Graph(function.name, parameters, {}, tuple(steps), written, None)
+
+
+def call_steps(
+    function: ir.PrimFunc,
+    args: tuple[ir.Expr, ...],
+    written: tuple[ir.Buffer, ...],
+    sizes: Mapping[ir.Node, ir.Expr],
+) -> list[Step]:
+    """The steps of one call, which writes the arguments `written`.
+
+    `sizes` gives the function's symbolic sizes in the caller's terms.
+    """
+    nests = _as_nests(function)
+    if nests is None:
+        return [Invocation(function, args, written, function.span)]
+    renamed: dict[ir.Node, ir.Node] = dict(sizes)
+    renamed.update(zip(function.params, args, strict=True))
+    steps: list[Step] = []
+    for nest in nests:
+        if nest.output not in renamed:
+            shape = ir.substitute(nest.output.shape, renamed)
+            shape = tuple(ir.cast(size, ir.dtypes.INDEX) for size in shape)
+            renamed[nest.output] = ir.Buffer(nest.output.name, shape, nest.output.dtype)
+        output = renamed[nest.output]
+        assert isinstance(output, ir.Buffer)
+        steps.append(loops.simplify(replace(nest.rewrite(renamed.get), output=output)))
+    return steps
+
+
+def _as_nests(function: ir.PrimFunc) -> list[Nest] | None:
+    """The function as dense nests that write each buffer once, or None if it is anything else."""
+    buffers, body = loops.split_root(function)
+    nests = []
+    for statement in body:
+        nest = loops.recognise(statement)
+        if nest is None or nest.indices is not None:
+            return None
+        nests.append(nest)
+    last_writers = {nest.output: nest for nest in nests}
+    unwritten = {*buffers, *last_writers}
+    versions: dict[ir.Node, ir.Node] = {}
+    for place, nest in enumerate(nests):
+        if not unwritten.isdisjoint(reads(nest)):
+            return None
+        unwritten.discard(nest.output)
+        # A buffer that is written again, as a zero-filled sum is, gets a name for each version.
+        output = nest.output if last_writers[nest.output] is nest else replace(nest.output)
+        nests[place] = replace(nest.rewrite(versions.get), output=output)
+        versions[nest.output] = output
+    return nests

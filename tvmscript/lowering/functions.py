@@ -1,0 +1,111 @@
+"""The TIR functions of a lowered module: one for each distinct kernel, and the user's own."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from tvmscript import ir, loops
+from tvmscript.analysis import structural_equal
+from tvmscript.loops import Nest
+from tvmscript.lowering.graph import Invocation
+from tvmscript.lowering.kernels import Kernel
+from tvmscript.lowering.matching import Matcher, Values
+
+NO_ALIAS = "tirx.noalias"
+"""The attribute of a function whose written buffers overlap none of its other buffers."""
+
+
+class FunctionTable:
+    """Collects private functions under unique names, and builds the calls of them.
+
+    In a lowered module, every size in a parameter's shape is a scalar parameter too.
+    """
+
+    def __init__(self, reserved: Iterable[str], user: Mapping[str, ir.PrimFunc]) -> None:
+        self.functions: dict[str, ir.PrimFunc] = {}
+        self._taken = dict.fromkeys(reserved, 0)
+        self._user = user
+        self._adopted: dict[tuple[str, bool], ir.PrimFunc] = {}
+        self._alike: dict[object, list[ir.PrimFunc]] = {}
+
+    def unique_name(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._taken[wanted] += 1
+            name = f"{wanted}_{self._taken[wanted]}"
+        self._taken[name] = 0
+        return name
+
+    def call(self, kernel: Kernel) -> ir.Stmt:
+        step = kernel.steps[-1]
+        if isinstance(step, Invocation):
+            return ir.Evaluate(self._call_user(step.function, step.args, True), span=step.span)
+        params: tuple[ir.Buffer | ir.PrimVar, ...]
+        params = (*kernel.scalars, *kernel.inputs, *kernel.outputs)
+        nests = [step for step in kernel.steps if isinstance(step, Nest)]
+        body: ir.Body = tuple(map(loops.render, nests))
+        if kernel.internal or ir.find(body, ir.Block):
+            body = (ir.Block("root", buffers=kernel.internal, body=body),)
+        function = ir.PrimFunc("", params, body, {NO_ALIAS: True}, is_private=True, span=step.span)
+        return ir.Evaluate(_call(self._share(function, step.output.name), params), span=step.span)
+
+    def _share(self, function: ir.PrimFunc, name: str) -> ir.PrimFunc:
+        """An equal function that is there already, or else this one, newly added."""
+        sizes = [p.shape for p in function.params if isinstance(p, ir.Buffer)]
+        key = tuple(tuple(map(ir.static, shape)) for shape in sizes), len(list(ir.walk(function)))
+        alike = self._alike.setdefault(key, [])
+        # An error at run time names a line, so code that can fail belongs to one line alone.
+        if not any(map(loops.may_divide_by_zero, ir.walk(function.body))):
+            for other in alike:
+                if structural_equal(replace(function, name=other.name), other):
+                    return other
+        alike.append(self._add(replace(function, name=self.unique_name(name))))
+        return alike[-1]
+
+    def _add(self, function: ir.PrimFunc) -> ir.PrimFunc:
+        self.functions[function.name] = function
+        return function
+
+    def _call_user(
+        self, function: ir.PrimFunc, args: tuple[ir.Expr, ...], no_alias: bool
+    ) -> ir.PrimCall:
+        if (function.name, no_alias) not in self._adopted:
+            self._adopted[function.name, no_alias] = self._adopt(function, no_alias)
+        adopted = self._adopted[function.name, no_alias]
+        values: Values = {}
+        matcher = Matcher(values, function.span)
+        for param, arg in zip(function.params, args, strict=True):
+            matcher.parameter(param, arg)
+        matcher.guards()
+        return _call(adopted, tuple(values[param] for param in adopted.params))
+
+    def _adopt(self, function: ir.PrimFunc, no_alias: bool) -> ir.PrimFunc:
+        roots = loops.view_roots(function.body)
+
+        def relink(call: ir.Node) -> ir.Node | None:
+            if not isinstance(call, ir.PrimCall) or not isinstance(call.op, ir.GlobalVar):
+                return None
+            owners = [roots.get(arg, arg) for arg in call.args if isinstance(arg, ir.Buffer)]
+            distinct = no_alias and len(set(owners)) == len(owners)
+            linked = self._call_user(self._user[call.op.name], call.args, distinct)
+            return replace(linked, span=call.span)
+
+        buffers = [param for param in function.params if isinstance(param, ir.Buffer)]
+        scalars = ir.find((function.params, [buffer.shape for buffer in buffers]), ir.PrimVar)
+        attrs = {NO_ALIAS: True} if no_alias else {}
+        body = ir.rewrite(function.body, relink)
+        name = self.unique_name(function.name)
+        return self._add(
+            replace(
+                function,
+                name=name,
+                params=(*scalars, *buffers),
+                body=body,
+                attrs=attrs,
+                is_private=True,
+            )
+        )
+
+
+def _call(function: ir.PrimFunc, args: tuple[ir.Expr, ...]) -> ir.PrimCall:
+    passed = tuple(arg for arg in args if isinstance(arg, (ir.Buffer, ir.PrimExpr)))
+    return ir.PrimCall(ir.GlobalVar(function.name, ir.type_of(function)), passed, "void")

@@ -1,0 +1,101 @@
+"""One function as a sequence of steps over buffers: the form that lowering's passes work on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tvmscript import ir
+from tvmscript.diagnostics import Span
+from tvmscript.loops import Nest
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Invocation:
+    """A call of a user's TIR function that is not just nests. It stays as written."""
+
+    function: ir.PrimFunc
+    args: tuple[ir.Expr, ...]
+    written: tuple[ir.Buffer, ...]
+    span: Span | None = None
+
+
+Step = Nest | Invocation
+
+
+class Parameter(NamedTuple):
+    """What a caller passes: a buffer, a scalar, a shape, or a tuple of those."""
+
+    name: str
+    pattern: ir.Expr
+
+
+class Guard(NamedTuple):
+    """A fact about sizes that could not be proved, and is checked at each call."""
+
+    test: ir.PrimExpr
+    message: str
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    """Each buffer is written by one step at most, before any other step reads it."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    weights: Mapping[ir.Buffer, str | ir.Constant]
+    """Buffers that are known at load time, each by its name in `params` or as a literal."""
+    steps: tuple[Step, ...]
+    outputs: tuple[ir.Buffer, ...]
+    """What the caller sees written: a Relax function's results, or a TIR function's arguments."""
+    result: ir.Expr | None
+    guards: tuple[Guard, ...] = ()
+
+    def with_steps(self, steps: Iterable[Step]) -> Graph:
+        return replace(self, steps=tuple(steps))
+
+
+def writes(step: Step) -> tuple[ir.Buffer, ...]:
+    return (step.output,) if isinstance(step, Nest) else step.written
+
+
+def reads(step: Step) -> list[ir.Buffer]:
+    if isinstance(step, Nest):
+        return ir.find(step.expressions, ir.Buffer)
+    return [buffer for buffer in ir.find(step.args, ir.Buffer) if buffer not in step.written]
+
+
+def readers(steps: Iterable[Step]) -> defaultdict[ir.Buffer, set[int]]:
+    """For each buffer, the places of the steps that read it."""
+    places: defaultdict[ir.Buffer, set[int]] = defaultdict(set)
+    for place, step in enumerate(steps):
+        for buffer in reads(step):
+            places[buffer].add(place)
+    return places
+
+
+def free_variables(step: Step) -> list[ir.PrimVar]:
+    """The sizes and scalars that a step needs."""
+    shapes = [buffer.shape for buffer in (*reads(step), *writes(step))]
+    if isinstance(step, Invocation):
+        return ir.find((shapes, step.args), ir.PrimVar)
+    bound = {axis.var for axis in step.all_axes} | {step.reduction and step.reduction.result}
+    parts = (shapes, [axis.extent for axis in step.all_axes], step.indices, step.expressions)
+    return [var for var in ir.find(parts, ir.PrimVar) if var not in bound]
+
+
+def known_at_load(graph: Graph) -> set[ir.Buffer]:
+    """The weights, and all that can be computed from them alone before the first call."""
+    known, outputs = set(graph.weights), set(graph.outputs)
+    for step in graph.steps:
+        if (
+            isinstance(step, Nest)
+            and step.output not in outputs
+            and known.issuperset(reads(step))
+            and not free_variables(step)
+        ):
+            known.add(step.output)
+    return known

@@ -1,0 +1,61 @@
+"""Gathering a graph's steps into kernels, each of which becomes one TIR function."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tvmscript import ir, loops
+from tvmscript.loops import Nest
+from tvmscript.lowering.graph import Step, free_variables, readers, reads, writes
+
+_MOST_NESTS = 12
+
+
+class Kernel(NamedTuple):
+    """Steps that run together. Nothing outside them sees the `internal` buffers."""
+
+    steps: tuple[Step, ...]
+    scalars: tuple[ir.PrimVar, ...]
+    inputs: tuple[ir.Buffer, ...]
+    outputs: tuple[ir.Buffer, ...]
+    internal: tuple[ir.Buffer, ...]
+
+
+def gather(steps: Sequence[Step], kept: Collection[ir.Buffer], *, by_rows: bool) -> list[Kernel]:
+    """The steps as kernels: one each, or `by_rows` together wherever they can share their rows.
+
+    The buffers in `kept` are needed after the last step.
+    """
+    groups: list[list[Step]] = []
+    for step in steps:
+        if by_rows and groups and _joins(groups[-1], step):
+            groups[-1].append(step)
+        else:
+            groups.append([step])
+    places, kernels, end = readers(steps), [], 0
+    for group in groups:
+        end += len(group)
+        made = [buffer for step in group for buffer in writes(step)]
+        outputs = [
+            buffer
+            for buffer in made
+            if len(group) == 1 or buffer in kept or max(places[buffer], default=0) >= end
+        ]
+        kernels.append(
+            Kernel(
+                tuple(group),
+                tuple(dict.fromkeys(var for step in group for var in free_variables(step))),
+                tuple(dict.fromkeys(b for step in group for b in reads(step) if b not in made)),
+                tuple(outputs),
+                tuple(buffer for buffer in made if buffer not in outputs),
+            )
+        )
+    return kernels
+
+
+def _joins(group: list[Step], step: Step) -> bool:
+    nests = [each for each in (*group, step) if isinstance(each, Nest)]
+    return (
+        len(group) < len(nests) <= _MOST_NESTS
+        and any(nest.output in reads(step) for nest in nests[:-1])
+        and loops.shared_depth(nests) > 0
+    )

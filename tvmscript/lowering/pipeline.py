@@ -1,0 +1,80 @@
+"""The stages from a checked module to the form that backends take."""
+
+from collections.abc import Callable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from tvmscript import ir, loops
+from tvmscript.diagnostics import Diagnostic, ScriptError
+from tvmscript.lowering.errors import NOT_COMPILED
+from tvmscript.lowering.fold import fold_constants
+from tvmscript.lowering.from_relax import relax_graph, tir_functions
+from tvmscript.lowering.from_tir import tir_graph
+from tvmscript.lowering.fuse import fuse
+from tvmscript.lowering.graph import Graph
+from tvmscript.lowering.program import Program, Stage, write_program
+from tvmscript.lowering.rules import expand_scalar_rules
+from tvmscript.registry import Target
+
+
+def as_module(script: ir.IRModule | ir.Function | ir.PrimFunc) -> ir.IRModule:
+    """A module as it is, or one bare function as a module."""
+    if isinstance(script, (ir.Function, ir.PrimFunc)):
+        return ir.IRModule({script.name: script})
+    if not isinstance(script, ir.IRModule):
+        raise TypeError(f"expected what `tvmscript.parse` returns, not a {type(script).__name__}")
+    return script
+
+
+def public_functions(module: ir.IRModule) -> dict[str, ir.Function | ir.PrimFunc]:
+    """The functions that can be called from outside: all but the private ones, or the only one."""
+    alone = len(module.functions) == 1
+    return {name: f for name, f in module.functions.items() if alone or not f.is_private}
+
+
+def lower(
+    module: ir.IRModule, target: Target, weights: Mapping[str, ir.TensorType], stage: Stage
+) -> Program:
+    """Lower a module as far as `stage`. `weights` types the parameters that are bound at load."""
+    module = ir.IRModule(
+        {
+            name: expand_scalar_rules(function) if isinstance(function, ir.PrimFunc) else function
+            for name, function in module.functions.items()
+        }
+    )
+    arrange: Callable[[Graph, Target], Graph] | None = target.kind.get_attr("arrange")
+    graphs = _graphs(module, weights)
+    if stage >= Stage.FOLDED:
+        graphs = [fold_constants(graph) for graph in graphs]
+    if stage >= Stage.FUSED:
+        graphs = [fuse(graph) for graph in graphs]
+    if stage >= Stage.PLANNED and arrange is not None:
+        graphs = [arrange(graph, target) for graph in graphs]
+    return write_program(graphs, tir_functions(module), stage)
+
+
+def _graphs(module: ir.IRModule, weights: Mapping[str, ir.TensorType]) -> list[Graph]:
+    functions = tir_functions(module)
+    _refuse_recursion(functions)
+    graphs = []
+    errors: list[Diagnostic] = []
+    for function in public_functions(module).values():
+        try:
+            if isinstance(function, ir.Function):
+                graphs.append(relax_graph(function, module, weights))
+            else:
+                graphs.append(tir_graph(function, functions))
+        except ScriptError as error:
+            errors += error.at(function.span).diagnostics
+    if errors:
+        raise ScriptError(dict.fromkeys(errors))
+    return graphs
+
+
+def _refuse_recursion(functions: Mapping[str, ir.PrimFunc]) -> None:
+    calls = {name: dict(loops.function_calls(f.body)) for name, f in functions.items()}
+    try:
+        TopologicalSorter(calls).prepare()
+    except CycleError as cycle:
+        callee, caller = cycle.args[1][:2]
+        span = calls[caller][callee].span
+        raise NOT_COMPILED.error("a recursive call cannot be compiled", span) from None

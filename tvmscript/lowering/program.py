@@ -1,0 +1,103 @@
+"""Writing graphs as a module of TIR functions, with what a runtime must know to call them."""
+
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from tvmscript import ir
+from tvmscript.arith import Analyzer
+from tvmscript.lowering import memory
+from tvmscript.lowering.functions import NO_ALIAS, FunctionTable
+from tvmscript.lowering.graph import Graph, Step, known_at_load, reads, writes
+from tvmscript.lowering.kernels import Kernel, gather
+
+
+class Entry(NamedTuple):
+    """A public function of the script, as lowered.
+
+    `load` runs once, before `run`, and fills the `constants` from the graph's weights. `run` takes
+    the sizes, the arguments, the results, the constants, and last any `workspace` of bytes.
+    """
+
+    graph: Graph
+    run: ir.PrimFunc
+    load: ir.PrimFunc | None
+    constants: tuple[ir.Buffer, ...]
+    workspace: ir.Buffer | None
+
+
+class Program(NamedTuple):
+    module: ir.IRModule
+    entries: dict[str, Entry]
+
+
+class Stage(IntEnum):
+    """How far lowering goes."""
+
+    LOOPS = 1
+    FOLDED = 2
+    FUSED = 3
+    PLANNED = 4
+
+
+def write_program(
+    graphs: Sequence[Graph], user: Mapping[str, ir.PrimFunc], stage: Stage
+) -> Program:
+    table = FunctionTable((graph.name for graph in graphs), user)
+    entries = {graph.name: _EntryWriter(table, stage).entry(graph) for graph in graphs}
+    public = [f for entry in entries.values() for f in (entry.load, entry.run) if f is not None]
+    return Program(ir.IRModule(table.functions | {f.name: f for f in public}), entries)
+
+
+class _EntryWriter:
+    def __init__(self, table: FunctionTable, stage: Stage) -> None:
+        self.table = table
+        self.stage = stage
+
+    def entry(self, graph: Graph) -> Entry:
+        known = known_at_load(graph) if self.stage >= Stage.FOLDED else set(graph.weights)
+        early = [step for step in graph.steps if not known.isdisjoint(writes(step))]
+        late = [step for step in graph.steps if known.isdisjoint(writes(step))]
+        constants = tuple(dict.fromkeys(b for step in late for b in reads(step) if b in known))
+        prepared = [buffer for buffer in constants if buffer not in graph.weights]
+        arenas = []
+        if self.stage >= Stage.PLANNED and prepared:
+            arenas.append(memory.plan("constants", dict.fromkeys(prepared, (0, 0))))
+            constants = (*(b for b in constants if b in graph.weights), arenas[0].buffer)
+
+        load = None
+        if early:
+            weights = [b for step in early for b in reads(step) if b in graph.weights]
+            params = [*weights, *(b for b in constants if b not in graph.weights)]
+            name = self.table.unique_name(f"{graph.name}_load")
+            load = self._function(name, params, self._kernels(early, prepared), arenas)
+        patterns = [parameter.pattern for parameter in graph.parameters]
+        params = [*ir.find(patterns, ir.Buffer), *graph.outputs, *constants]
+        run = self._function(graph.name, params, self._kernels(late, graph.outputs), arenas)
+        extra = (p for p in run.params if isinstance(p, ir.Buffer) and p not in params)
+        return Entry(graph, run, load, constants, next(extra, None))
+
+    def _kernels(self, steps: Sequence[Step], kept: Sequence[ir.Buffer]) -> list[Kernel]:
+        return gather(steps, set(kept), by_rows=self.stage >= Stage.FUSED)
+
+    def _function(
+        self, name: str, params: list[ir.Buffer], kernels: list[Kernel], arenas: list[memory.Arena]
+    ) -> ir.PrimFunc:
+        """A function that calls `kernels` in order, on its parameters and on scratch memory."""
+        tenants = (buffer for arena in arenas for buffer in arena.offsets)
+        live = memory.lifetimes(kernels, {*params, *tenants})
+        body: list[ir.Stmt] = []
+        if self.stage < Stage.PLANNED:
+            body += map(ir.AllocBuffer, live)
+        elif live:
+            arenas = [*arenas, memory.plan("workspace", live)]
+            params = [*params, arenas[-1].buffer]
+        analyzer = Analyzer()
+        for arena in arenas:
+            for buffer, offset in arena.offsets.items():
+                elements = analyzer.simplify(offset // ir.dtypes.size_of(buffer.dtype))
+                body.append(ir.DeclBuffer(arena.buffer, elements, buffer))
+        body += map(self.table.call, kernels)
+        shapes = [buffer.shape for buffer in (*params, *live)]
+        scalars = ir.find((shapes, body), ir.PrimVar)
+        return ir.PrimFunc(name, (*scalars, *dict.fromkeys(params)), tuple(body), {NO_ALIAS: True})

@@ -1,0 +1,71 @@
+"""Running operators' compute rules."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from tvmscript import ir, loops
+from tvmscript.compute.tensor import record
+from tvmscript.diagnostics import ScriptError, Span
+from tvmscript.lowering.errors import BAD_COMPUTE_RULE, NOT_COMPILED
+from tvmscript.registry import get_op
+
+Tree = TypeVar("Tree")
+
+
+def _run(name: str, rule: Callable[[], Any], span: Span | None) -> tuple[Any, list[loops.Nest]]:
+    try:
+        return record(rule)
+    except ScriptError as error:
+        raise error.at(span) from error
+    except Exception as error:
+        problem = f"the compute rule of `{name}` raised {type(error).__name__}: {error}"
+        raise BAD_COMPUTE_RULE.error(problem, span) from error
+
+
+def compute(
+    name: str, operands: tuple[ir.Expr, ...], attrs: ir.Attrs, out: ir.Type, span: Span | None
+) -> tuple[ir.Expr, list[loops.Nest]]:
+    """The result of a Relax operator, and the nests that compute it."""
+    op = get_op(name)
+    rule = op.get_attr("compute")
+    if rule is None:
+        raise NOT_COMPILED.error(f"`{name}` has no compute rule, so it cannot be compiled", span)
+    result, nests = _run(
+        name, lambda: rule(out, op.make_attrs(attrs), *map(_to_operand, operands)), span
+    )
+    simplified = [loops.simplify(replace(nest.rewrite(_expand), span=span)) for nest in nests]
+    return _from_result(name, result, span), simplified
+
+
+def _to_operand(value: ir.Expr) -> object:
+    if isinstance(value, ir.Tuple):
+        return tuple(map(_to_operand, value.fields))
+    return value.values if isinstance(value, ir.ShapeExpr) else value
+
+
+def _from_result(name: str, result: object, span: Span | None) -> ir.Expr:
+    if isinstance(result, (tuple, list)):
+        return ir.Tuple(tuple(_from_result(name, part, span) for part in result))
+    if not isinstance(result, ir.Expr):
+        problem = f"the compute rule of `{name}` returned {result!r}, which is not a tensor"
+        raise BAD_COMPUTE_RULE.error(problem, span)
+    return result
+
+
+def expand_scalar_rules(tree: Tree) -> Tree:
+    """Write out each call of a `tirx` operator that has a compute rule."""
+    return ir.rewrite(tree, _expand)
+
+
+def _expand(call: ir.Node) -> ir.Node | None:
+    if not isinstance(call, ir.PrimCall) or not isinstance(call.op, str):
+        return None
+    op = get_op(call.op)
+    rule = op.get_attr("compute")
+    if rule is None:
+        return None
+    out, attrs = ir.PrimType(call.dtype), op.make_attrs({})
+    value, _ = _run(call.op, lambda: ir.cast(rule(out, attrs, *call.args), call.dtype), call.span)
+    expanded: ir.PrimExpr = expand_scalar_rules(value)
+    return expanded
