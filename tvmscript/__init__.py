@@ -1,0 +1,43 @@
+"""Read, check, print and compile TVMScript, without Apache TVM and without running the file."""
+
+from tvmscript.analysis import structural_equal
+from tvmscript.compiler import compile, emit, lower
+from tvmscript.diagnostics import Diagnostic, ScriptError
+from tvmscript.parser import check, parse
+from tvmscript.registry import (
+    PackedFunc,
+    Target,
+    get_global_func,
+    get_op,
+    list_global_func_names,
+    list_ops,
+    list_target_kind_options,
+    list_target_kinds,
+    register_global_func,
+    register_op,
+    register_target_kind,
+    remove_global_func,
+)
+
+__all__ = [
+    "Diagnostic",
+    "PackedFunc",
+    "ScriptError",
+    "Target",
+    "check",
+    "compile",
+    "emit",
+    "get_global_func",
+    "get_op",
+    "list_global_func_names",
+    "list_ops",
+    "list_target_kind_options",
+    "list_target_kinds",
+    "lower",
+    "parse",
+    "register_global_func",
+    "register_op",
+    "register_target_kind",
+    "remove_global_func",
+    "structural_equal",
+]

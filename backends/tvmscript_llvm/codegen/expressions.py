@@ -1,0 +1,205 @@
+"""The values of TIR expressions, for one iteration or for several lanes at once."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tvmscript import ir, loops
+from tvmscript.arith import Analyzer
+from tvmscript.ir import BinaryOp, dtypes
+from tvmscript.loops import Axis
+from tvmscript_llvm.codegen import access
+from tvmscript_llvm.codegen.arithmetic import Arithmetic
+from tvmscript_llvm.codegen.intrinsics import call_intrinsic
+from tvmscript_llvm.codegen.values import Value, lane_list, literal
+
+Terms = list[tuple[int, tuple[ir.PrimExpr, ...]]]
+
+
+class Lanes(NamedTuple):
+    """`width` iterations that run at once. The loop's variable is bound to the first of them."""
+
+    var: ir.PrimVar
+    width: int
+
+
+class Ranges:
+    """The loops around a point, whose ranges help to reduce an address to a sum of terms."""
+
+    def __init__(self, buffers: list[ir.Buffer], axes: tuple[Axis, ...] = ()) -> None:
+        self._buffers = buffers
+        self._axes = axes
+        self._analyzer: Analyzer | None = None
+        self._terms: dict[tuple[ir.Node, ...], Terms] = {}
+
+    def within(self, loop: ir.For) -> "Ranges":
+        plain = ir.static(loop.start) == 0 and loop.step is None
+        if not plain or ir.find(loop.extent, ir.BufferLoad):
+            return self
+        return Ranges(self._buffers, (*self._axes, Axis(loop.var, loop.extent)))
+
+    def terms(self, element: ir.BufferLoad) -> Terms:
+        key = (element.buffer, *element.indices)
+        if key not in self._terms:
+            self._analyzer = self._analyzer or loops.analyzer_for(self._buffers, self._axes)
+            self._terms[key] = self._analyzer.terms(ir.cast(loops.offset(element), dtypes.INDEX))
+        return self._terms[key]
+
+
+class Expressions:
+    """Evaluates expressions where a function's code has got to."""
+
+    def __init__(self, ops: Arithmetic, ranges: Ranges, memory_of: Callable[[ir.Buffer], Hashable]):
+        self.ops = ops
+        self.ranges = ranges
+        self.memory_of = memory_of
+        self.symbols: dict[ir.Node, Value] = {}
+        self.lanes: Lanes | None = None
+        self._done: dict[ir.PrimExpr, Value] = {}
+
+    @property
+    def lane_count(self) -> int:
+        return 1 if self.lanes is None else self.lanes.width
+
+    def value(self, expr: ir.PrimExpr) -> Value:
+        """An expression's value now, with nothing remembered from earlier statements."""
+        outer, self._done = self._done, {}
+        try:
+            return self._value(expr)
+        finally:
+            self._done = outer
+
+    def index(self, expr: ir.PrimExpr) -> Value:
+        return self.value(ir.cast(expr, dtypes.INDEX))
+
+    def _value(self, expr: ir.PrimExpr) -> Value:
+        if expr not in self._done:
+            self._done[expr] = self._compute(expr)
+        return self._done[expr]
+
+    def _compute(self, expr: ir.PrimExpr) -> Value:
+        ops = self.ops
+        match expr:
+            case ir.IntImm(number, dtype) | ir.FloatImm(number, dtype):
+                return literal(number, dtype)
+            case ir.PrimVar():
+                if self.lanes is not None and expr is self.lanes.var:
+                    steps = lane_list(range(self.lanes.width), expr.dtype)
+                    return ops.binary(BinaryOp.ADD, self.symbols[expr], steps)
+                return self.symbols[expr]
+            case ir.BufferLoad():
+                return access.load(ops, self.address(expr))
+            case ir.Binary(op, a, b):
+                return ops.binary(op, self._value(a), self._value(b), expr.span)
+            case ir.Cast(operand, dtype):
+                return ops.cast(self._value(operand), dtype)
+            case ir.Not(operand):
+                return ops.invert(self._value(operand))
+            case ir.Select(condition, a, b, _, lazy):
+                if lazy and any(map(_can_fault, ir.walk((a, b)))):
+                    return self._choose(self._value(condition), a, b)
+                return ops.select(self._value(condition), self._value(a), self._value(b))
+        assert isinstance(expr, ir.PrimCall)
+        args = [self._value(arg) for arg in expr.args if isinstance(arg, ir.PrimExpr)]
+        return call_intrinsic(ops, expr, args)
+
+    def _choose(self, condition: Value, a: ir.PrimExpr, b: ir.PrimExpr) -> Value:
+        """One of two values, with neither evaluated where it is not chosen."""
+        ops = self.ops
+        lanes = self.lane_count if self._varies((a, b)) else 1
+
+        def arm(expr: ir.PrimExpr) -> Callable[[], Value]:
+            return lambda: ops.spread(self.value(expr), lanes)
+
+        if condition.lanes == 1:
+            chosen = ops.writer.branch(condition, arm(a), arm(b))
+            assert chosen is not None
+            return chosen
+
+        def masked(expr: ir.PrimExpr, where: Value) -> Value:
+            if not any(map(_can_fault, ir.walk(expr))):
+                return self._value(expr)
+            value = self.where(where, arm(expr), lambda: ops.spread(literal(0, expr.dtype), lanes))
+            assert value is not None
+            return value
+
+        return ops.select(condition, masked(a, condition), masked(b, ops.invert(condition)))
+
+    def where(
+        self,
+        flags: Value,
+        some: Callable[[], Value | None],
+        none: Callable[[], Value | None] = lambda: None,
+    ) -> Value | None:
+        """Run `some` on the lanes whose flag is set, or `none` if there are no such lanes.
+
+        So under a mask one lane is always active, and a load that all lanes share is safe.
+        """
+        ops = self.ops
+        mask = ops.active(flags)
+
+        def masked() -> Value | None:
+            outer, ops.mask = ops.mask, mask
+            result = some()
+            ops.mask = outer
+            return result
+
+        return ops.writer.branch(ops.any_lane(mask), masked, none)
+
+    @contextmanager
+    def vectorised(self, var: ir.PrimVar, first: Value, count: int) -> Iterator[None]:
+        self.symbols[var] = self.ops.cast(first, var.dtype)
+        self.lanes = Lanes(var, count) if count > 1 else None
+        yield
+        self.lanes = None
+
+    def _varies(self, tree: object) -> bool:
+        """Whether lanes may see different values."""
+        if self.lanes is None:
+            return False
+        return any(
+            var is self.lanes.var or self.symbols[var].lanes > 1
+            for var in ir.find(tree, ir.PrimVar)
+        )
+
+    def address(self, element: ir.BufferLoad) -> access.Address:
+        ops, buffer = self.ops, element.buffer
+        shared: list[Value] = []
+        stride, scattered = literal(0), None
+        for coefficient, factors in self.ranges.terms(element):
+            varying = [factor for factor in factors if self._varies(factor)]
+            scale = literal(coefficient)
+            for factor in factors:
+                if factor not in varying:
+                    scale = ops.binary(BinaryOp.MUL, scale, self.index(factor))
+            if len(varying) == 1 and (first := self._first_lane(varying[0])) is not None:
+                stride = ops.binary(BinaryOp.ADD, stride, scale)
+                shared.append(ops.binary(BinaryOp.MUL, scale, first))
+            elif varying:
+                for factor in varying:
+                    scale = ops.binary(BinaryOp.MUL, scale, self.index(factor))
+                scale = ops.spread(scale, self.lane_count)
+                scattered = (
+                    scale if scattered is None else ops.binary(BinaryOp.ADD, scattered, scale)
+                )
+            else:
+                shared.append(scale)
+        # Outer terms go first so that they leave the loops, and the constant last so that it
+        # becomes the instruction's displacement.
+        pointer = self.symbols[buffer]
+        offsets = sorted((term for term in shared if term.integer is None), key=lambda v: v.depth)
+        for offset in (*offsets, literal(sum(term.integer or 0 for term in shared))):
+            pointer = access.advance(ops, pointer, buffer.dtype, offset)
+        memory = self.memory_of(buffer)
+        return access.Address(pointer, buffer.dtype, memory, self.lane_count, stride, scattered)
+
+    def _first_lane(self, factor: ir.PrimExpr) -> Value | None:
+        """If a factor is the lanes' own variable, its value in the first lane."""
+        var = factor.value if isinstance(factor, ir.Cast) else factor
+        if self.lanes is None or var is not self.lanes.var:
+            return None
+        return self.ops.cast(self.symbols[var], dtypes.INDEX)
+
+
+def _can_fault(node: ir.Node) -> bool:
+    return isinstance(node, ir.BufferLoad) or loops.may_divide_by_zero(node)

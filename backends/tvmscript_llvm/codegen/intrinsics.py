@@ -1,0 +1,76 @@
+"""The `T.exp` family: vector routines of our own, hardware instructions, and libm for the rest."""
+
+import math
+
+from tvmscript import ir
+from tvmscript.ir import BinaryOp, dtypes
+from tvmscript.lowering import NOT_COMPILED
+from tvmscript_llvm.codegen.arithmetic import Arithmetic
+from tvmscript_llvm.codegen.values import Value, element_type, literal
+from tvmscript_llvm.native import MATH_FUNCTIONS, math_function
+
+_INSTRUCTIONS = {
+    **{name: name for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "copysign", "fma")},
+    "round": "nearbyint",
+    "nearbyint": "nearbyint",
+}
+_LIBM = {
+    "exp", "exp2", "log", "log2", "log10", "log1p", "erf", "pow", "fmod", "hypot",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
+    "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
+}  # fmt: skip
+
+
+def call_intrinsic(ops: Arithmetic, call: ir.PrimCall, args: list[Value]) -> Value:
+    """The value of a call of a `tirx` operator."""
+    name = str(call.op).removeprefix("tirx.")
+    # Integers and 16-bit floats are computed in a float type that holds them.
+    narrow = bool(args) and dtypes.is_float(args[0].dtype) and args[0].dtype != "float64"
+    result = _float_function(
+        ops, name, [ops.cast(a, "float32" if narrow else "float64") for a in args]
+    )
+    if result is None:
+        problem = f"the llvm backend has no code for `T.{name}`"
+        raise NOT_COMPILED.error(problem, call.span, help='give the operator a "compute" attribute')
+    return ops.cast(result, call.dtype)
+
+
+def _float_function(ops: Arithmetic, name: str, args: list[Value]) -> Value | None:
+    if not args:
+        return None
+    x = args[0]
+    one, infinity = literal(1, x.dtype), literal(math.inf, x.dtype)
+    if name in MATH_FUNCTIONS and x.dtype == "float32":
+        return ops.routine(math_function(name, x.lanes, ops.unit.machine), x, x.dtype)
+    if name in _INSTRUCTIONS:
+        return ops.intrinsic(_INSTRUCTIONS[name], *args)
+    if name in _LIBM:
+        return _libm(ops, name, *args)
+    match name:
+        case "rsqrt":
+            return ops.binary(BinaryOp.DIV, one, ops.intrinsic("sqrt", x))
+        case "exp10":
+            return _libm(ops, "pow", literal(10, x.dtype), x)
+        case "sigmoid":
+            decay = _libm(ops, "exp", ops.binary(BinaryOp.SUB, literal(0, x.dtype), x))
+            return ops.binary(BinaryOp.DIV, one, ops.binary(BinaryOp.ADD, one, decay))
+        case "isnan":
+            return ops.binary(BinaryOp.NE, x, x)
+        case "isinf":
+            return ops.binary(BinaryOp.EQ, ops.intrinsic("fabs", x), infinity)
+        case "isfinite":
+            return ops.binary(BinaryOp.LT, ops.intrinsic("fabs", x), infinity)
+    return None
+
+
+def _libm(ops: Arithmetic, name: str, *args: Value) -> Value:
+    dtype = args[0].dtype
+    element = element_type(dtype)
+    symbol = f"{name}f" if dtype == "float32" else name
+    call = ops.unit.declare(symbol, element, *[element] * len(args))
+
+    def one_lane(lane: int) -> Value:
+        operands = [ops.lane(arg, lane) for arg in args]
+        return ops.writer.pure(f"{call}({', '.join(map(str, operands))})", dtype, 1, *operands)
+
+    return ops.from_lanes(max(arg.lanes for arg in args), one_lane)

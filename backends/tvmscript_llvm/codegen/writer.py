@@ -1,0 +1,190 @@
+"""Writing one LLVM function as text.
+
+The writer reuses equal values and lifts invariant ones out of loops as it goes, which spares
+LLVM's slow passes for those jobs.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from tvmscript_llvm.codegen.values import POINTER, Value, literal
+
+EVERYTHING = "everything"
+"""Stands for all memory in a set of what is written."""
+
+
+class _Scope:
+    """The body of the function, of a branch, or of a loop that runs at least once."""
+
+    def __init__(self, loop_writes: Collection[Hashable] | None = None) -> None:
+        self.lines: list[str] = []
+        self.loop_writes = loop_writes
+        self.known: dict[Hashable, Value] = {}
+
+
+class Writer:
+    def __init__(self) -> None:
+        self._scopes = [_Scope()]
+        self._allocas: list[str] = []
+        self._numbers = count()
+        self._versions: dict[Hashable, int] = {}
+
+    def fresh(self, stem: str) -> str:
+        return f"{stem}{next(self._numbers)}"
+
+    def line(self, text: str) -> None:
+        self._scopes[-1].lines.append(text)
+
+    def alloca(self, type_text: str, alignment: int = 8, initial: str | None = None) -> Value:
+        """Stack memory, which is set aside once for each call."""
+        name = self.fresh("%slot")
+        self._allocas.append(f"{name} = alloca {type_text}, align {alignment}")
+        if initial is not None:
+            self._allocas.append(f"store {type_text} {initial}, ptr {name}")
+        return Value(name, POINTER)
+
+    def here(self, instruction: str, dtype: str, lanes: int = 1) -> Value:
+        """An instruction that must run exactly where it stands."""
+        return self._define(len(self._scopes) - 1, instruction, dtype, lanes)
+
+    def pure(self, instruction: str, dtype: str, lanes: int, *operands: Value) -> Value:
+        """An instruction that is safe to run anywhere after its operands."""
+        depth = max(operand.depth for operand in operands)
+        # There is no gain in leaving a branch, unless that is the way out of a loop.
+        while depth + 1 < len(self._scopes) and self._scopes[depth + 1].loop_writes is None:
+            depth += 1
+        return self._reuse(instruction, depth, instruction, dtype, lanes)
+
+    def read(
+        self, memory: Hashable, instruction: str, dtype: str, lanes: int, *operands: Value
+    ) -> Value:
+        """An instruction that reads `memory`. It leaves the loops that do not write that."""
+        key = instruction, self._versions.get(memory), self._versions.get(EVERYTHING)
+        return self._reuse(key, self._earliest(memory, *operands), instruction, dtype, lanes)
+
+    def _earliest(self, memory: Hashable, *operands: Value) -> int:
+        """The outermost scope that is sure to reach this point with `memory` as it is."""
+        depth, defined = len(self._scopes) - 1, max(operand.depth for operand in operands)
+        while depth > defined:
+            writes = self._scopes[depth].loop_writes
+            if writes is None or memory in writes or EVERYTHING in writes:
+                break
+            depth -= 1
+        return depth
+
+    def wrote(self, memories: Collection[Hashable]) -> None:
+        """Note that earlier reads of some memory no longer hold."""
+        for memory in memories:
+            self._versions[memory] = next(self._numbers)
+
+    def _reuse(self, key: Hashable, depth: int, instruction: str, dtype: str, lanes: int) -> Value:
+        for scope in self._scopes:
+            if key in scope.known:
+                # Signed and unsigned operations may be one instruction.
+                return scope.known[key]._replace(dtype=dtype)
+        value = self._scopes[depth].known[key] = self._define(depth, instruction, dtype, lanes)
+        return value
+
+    def _define(self, depth: int, instruction: str, dtype: str, lanes: int) -> Value:
+        value = Value(self.fresh("%v"), dtype, lanes, depth)
+        self._scopes[depth].lines.append(f"{value.text} = {instruction}")
+        return value
+
+    @contextmanager
+    def _nested(self, scope: _Scope) -> Iterator[list[str]]:
+        """Lines go to the parent only once a scope closes, so what is lifted lands before them."""
+        self._scopes.append(scope)
+        yield scope.lines
+        self._scopes.pop()
+
+    def _append(self, *lines: str) -> None:
+        self._scopes[-1].lines.extend(lines)
+
+    def branch(
+        self,
+        condition: Value,
+        if_true: Callable[[], Value | None],
+        if_false: Callable[[], Value | None] = lambda: None,
+    ) -> Value | None:
+        """Run one of two pieces of code, and give the value that it gives."""
+        if condition.integer is not None:
+            return if_true() if condition.integer else if_false()
+        label, arms, results = self.fresh("if"), [], []
+        for name, write in ((f"{label}.then", if_true), (f"{label}.else", if_false)):
+            with self._nested(_Scope()) as lines:
+                results.append(write())
+            arms += [f"{name}:", *lines, f"br label %{name}.end"]
+            arms += [f"{name}.end:", f"br label %{label}.end"]
+        self._append(f"br {condition}, label %{label}.then, label %{label}.else", *arms)
+        self._append(f"{label}.end:")
+        first, second = results
+        if first is None or second is None:
+            return None
+        sources = f"[{first.text}, %{label}.then.end], [{second.text}, %{label}.else.end]"
+        return self.here(f"phi {first.type} {sources}", first.dtype, first.lanes)
+
+    def count(
+        self, start: Value, stop: Value, writes: Collection[Hashable], body: Callable[[Value], None]
+    ) -> None:
+        """Run `body` for each int64 from `start` up to `stop`."""
+
+        def loop() -> None:
+            name = self.fresh("loop")
+            self.wrote(writes)
+            with self._nested(_Scope(writes)) as lines:
+                body(Value(f"%{name}.index", "int64", depth=len(self._scopes) - 1))
+            self._append(
+                f"br label %{name}.enter",
+                f"{name}.enter:",
+                f"br label %{name}",
+                f"{name}:",
+                f"%{name}.index = phi i64 [{start.text}, %{name}.enter], "
+                f"[%{name}.next, %{name}.latch]",
+                *lines,
+                f"br label %{name}.latch",
+                f"{name}.latch:",
+                f"%{name}.next = add nsw i64 %{name}.index, 1",
+                f"%{name}.more = icmp ne i64 %{name}.next, {stop.text}",
+                f"br i1 %{name}.more, label %{name}, label %{name}.end",
+                f"{name}.end:",
+            )
+
+        if start.integer is None or stop.integer is None:
+            runs = self.pure(f"icmp slt {start}, {stop.text}", "bool", 1, start, stop)
+        else:
+            runs = literal(start.integer < stop.integer, "bool")
+        self.branch(runs, loop)
+
+    def repeat(
+        self, condition: Callable[[], Value], writes: Collection[Hashable], body: Callable[[], None]
+    ) -> None:
+        """Run `body` as long as a condition holds."""
+        name = self.fresh("while")
+
+        def again() -> None:
+            body()
+            self._append(f"br label %{name}", f"{name}.unreachable:")
+
+        self.wrote(writes)
+        with self._nested(_Scope(writes)) as lines:
+            self.branch(condition(), again)
+        self._append(f"br label %{name}", f"{name}:", *lines)
+
+    def leave_if(self, condition: Value, *last_lines: str) -> None:
+        """Return from the function if a condition holds."""
+        key = "checked", condition.text
+        if condition.integer == 0 or any(key in scope.known for scope in self._scopes):
+            return
+        name, scope = self.fresh("check"), self._scopes[self._earliest(EVERYTHING, condition)]
+        scope.known[key] = condition
+        scope.lines.append(f"br {condition}, label %{name}.failed, label %{name}.passed, !prof !0")
+        scope.lines += [f"{name}.failed:", *last_lines, "br label %exit", f"{name}.passed:"]
+
+    def finish(self, symbol: str, params: Sequence[Value], cleanup: Sequence[str]) -> str:
+        """The whole function, which runs `cleanup` however it returns."""
+        lines = [*self._allocas, *self._scopes[0].lines, "br label %exit"]
+        lines += ["exit:", *cleanup, "ret void"]
+        body = "\n".join(line if line.endswith(":") else f"  {line}" for line in lines)
+        signature = f"@{symbol}({', '.join(map(str, params))})"
+        return f"define internal void {signature} #0 {{\nentry:\n{body}\n}}\n"

@@ -1,0 +1,59 @@
+"""Calling the entry points of generated code."""
+
+import builtins
+import ctypes
+import struct
+from typing import Any
+
+from tvmscript import ir
+from tvmscript.runtime import Native
+from tvmscript_llvm.codegen import Code, Failure
+from tvmscript_llvm.native import Library, Machine
+
+# ctypes releases the GIL around a call of this kind of function.
+_ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)
+
+
+def load_functions(module: ir.IRModule, code: Code, machine: Machine) -> Native:
+    """Compile generated code into this process, and wrap its entry points."""
+    library = Library(code.text, machine, list(code.entry_points.values()))
+    return {
+        name: _EntryPoint(library, symbol, module[name].params, code.failures)
+        for name, symbol in code.entry_points.items()
+    }
+
+
+class _EntryPoint:
+    def __init__(
+        self, library: Library, symbol: str, params: tuple[ir.Expr, ...], failures: list[Failure]
+    ) -> None:
+        self._library = library  # The code is unloaded with it.
+        self._call = _ENTRY_POINT(library.address(symbol))
+        self._failures = failures
+        self._is_buffer = [isinstance(param, ir.Buffer) for param in params]
+        self._slots = struct.Struct("<" + "".join(map(_slot_format, params)))
+
+    def __call__(self, *args: Any) -> None:
+        words = [
+            arg.ctypes.data if is_buffer else arg
+            for arg, is_buffer in zip(args, self._is_buffer, strict=True)
+        ]
+        if status := self._call(self._slots.pack(*words)):
+            raise _exception(self._failures[status - 1])
+
+
+def _slot_format(param: ir.Expr) -> str:
+    if not isinstance(param, ir.PrimVar):
+        return "Q"
+    if ir.dtypes.is_float(param.dtype):
+        return "d" if param.dtype == "float64" else "f4x"
+    return "q" if ir.dtypes.is_signed(param.dtype) else "Q"
+
+
+def _exception(failure: Failure) -> Exception:
+    message = failure.message if failure.span is None else f"{failure.span}: {failure.message}"
+    kind = getattr(builtins, failure.kind, None)
+    takes_message = isinstance(kind, type) and not issubclass(kind, (UnicodeError, ExceptionGroup))
+    if isinstance(kind, type) and takes_message and issubclass(kind, Exception):
+        return kind(message)
+    return RuntimeError(message)

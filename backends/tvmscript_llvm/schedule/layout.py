@@ -1,0 +1,96 @@
+"""Laying out a graph's buffers, so that each nest finds its vectors side by side in memory."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from tvmscript import ir, loops
+from tvmscript.loops import Axis, Nest
+from tvmscript.lowering import Graph, Invocation, Step, known_at_load, reads
+from tvmscript_llvm.native import Machine
+from tvmscript_llvm.schedule.packing import pack
+
+Item = TypeVar("Item")
+
+
+def arrange(graph: Graph, machine: Machine) -> Graph:
+    """Pack contractions' operands, and give intermediates and weights the order that suits them.
+
+    A convolution's vectors run along its channels, so its output gets them last. The nests that
+    read it then prefer that axis too, which carries the layout on through the graph.
+    """
+    arranger = _Arranger(graph, machine)
+    for step in graph.steps:
+        arranger.add(step)
+    return graph.with_steps(arranger.steps)
+
+
+class _Arranger:
+    def __init__(self, graph: Graph, machine: Machine) -> None:
+        self.machine = machine
+        self.known = known_at_load(graph)
+        users = (step for step in graph.steps if isinstance(step, Invocation))
+        self.fixed = {*graph.outputs, *self.known, *(b for step in users for b in reads(step))}
+        self.steps: list[Step] = []
+        # For each reordered buffer, its successor and the dimension that moved to the end.
+        self.moved: dict[ir.Buffer, tuple[ir.Buffer, int]] = {}
+
+    def add(self, step: Step) -> None:
+        if isinstance(step, Invocation):
+            self.steps.append(step)
+            return
+        nest, free = step.rewrite(self._follow), step.output not in self.fixed
+        lead: Axis | None = None
+        if (packing := pack(nest, self.machine, self.known, free_layout=free)) is not None:
+            panels, nest, lead = packing
+            self.steps.append(panels)
+        elif nest.output not in self.known:
+            lead = loops.lead_axis(nest, self.known | ({nest.output} if free else set()))
+            nest = nest if lead is None else self._reorder_weights(nest, lead)
+        self.steps.append(self._reorder_output(nest, lead) if free and lead else nest)
+
+    def _follow(self, node: ir.Node) -> ir.Node | None:
+        if not isinstance(node, ir.BufferLoad) or node.buffer not in self.moved:
+            return None
+        buffer, dimension = self.moved[node.buffer]
+        return ir.BufferLoad(buffer, _to_end(node.indices, dimension), span=node.span)
+
+    def _reorder_output(self, nest: Nest, lead: Axis) -> Nest:
+        old, indices = nest.output, nest.target.indices
+        dimension = _dimension_of(indices, lead)
+        if dimension is None or all(ir.static(size) == 1 for size in old.shape[dimension + 1 :]):
+            return nest
+        new = replace(old, shape=_to_end(old.shape, dimension))
+        self.moved[old] = new, dimension
+        if nest.indices is None:
+            return replace(nest, output=new, axes=_to_end(nest.axes, dimension))
+        return replace(nest, output=new, indices=_to_end(indices, dimension))
+
+    def _reorder_weights(self, nest: Nest, lead: Axis) -> Nest:
+        """Read copies, made at load time, of the weights that `lead` would stride through."""
+        copies: dict[tuple[ir.Buffer, int], ir.Buffer] = {}
+
+        def reordered(load: ir.Node) -> ir.Node | None:
+            if not isinstance(load, ir.BufferLoad) or load.buffer not in self.known:
+                return None
+            weight, dimension = load.buffer, _dimension_of(load.indices, lead)
+            if dimension is None or all(ir.static(s) == 1 for s in weight.shape[dimension + 1 :]):
+                return None
+            if (weight, dimension) not in copies:
+                axes = loops.fresh_axes(weight.shape)
+                copy = replace(weight, shape=_to_end(weight.shape, dimension))
+                value = weight[loops.variables(axes)]
+                self.steps.append(Nest(copy, _to_end(axes, dimension), value, span=nest.span))
+                copies[weight, dimension] = copy
+            return ir.BufferLoad(copies[weight, dimension], _to_end(load.indices, dimension))
+
+        return nest.rewrite(reordered)
+
+
+def _dimension_of(indices: tuple[ir.PrimExpr, ...], axis: Axis) -> int | None:
+    """The one dimension that an axis moves along."""
+    users = [place for place, index in enumerate(indices) if ir.uses(index, [axis.var])]
+    return users[0] if len(users) == 1 else None
+
+
+def _to_end(items: tuple[Item, ...], place: int) -> tuple[Item, ...]:
+    return (*items[:place], *items[place + 1 :], items[place])

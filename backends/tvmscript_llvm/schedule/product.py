@@ -1,0 +1,186 @@
+"""The schedule of a contraction with a packed operand.
+
+A task owns a block of rows and columns, whose totals it keeps in a scratch buffer. It walks the
+terms in blocks, and for each, every panel meets every tile of rows in registers. The nest's value
+is then computed from the scratch buffer as an ordinary map, which takes care of ragged edges.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tvmscript import ir, loops
+from tvmscript.loops import Axis, Nest
+from tvmscript_llvm.native import Machine
+from tvmscript_llvm.schedule import forms, tiles
+from tvmscript_llvm.schedule.packing import Packed
+from tvmscript_llvm.schedule.sweep import sweep
+from tvmscript_llvm.vectors import register_lanes
+
+_LONGEST_UNROLLED_AXIS = 4
+
+
+def product(
+    nest: Nest, packed: Packed, flat_view: Callable[[ir.Buffer], ir.Buffer], machine: Machine
+) -> ir.Body:
+    """Loops for a nest that `packed` describes."""
+    way = packed.contraction
+    assert nest.reduction is not None
+    nest = replace(nest, reduction=replace(nest.reduction, term=way.row_operand * packed.panels))
+    nest = loops.flatten(nest, flat_view)
+    # All row axes become one, so that a tile's rows may wrap from one line of an image to the next.
+    row = Axis(ir.PrimVar("row"), ir.product(axis.extent for axis in way.rows))
+    digits = ir.unflatten(row.var, [axis.extent for axis in way.rows])
+    row_vars = dict(zip(loops.variables(way.rows), digits, strict=True))
+    kept = tuple(axis for axis in nest.axes if axis.var not in row_vars)
+    nest = replace(nest.rewrite(row_vars.get), axes=(row, *kept))  # type: ignore[arg-type]
+    nest = loops.merge_axes(loops.simplify(nest), spatial=False)
+    return _Product(nest, way.batch, row, way.column, packed.width, machine).body()
+
+
+class _Product:
+    def __init__(
+        self,
+        nest: Nest,
+        batch: tuple[Axis, ...],
+        row: Axis,
+        column: Axis,
+        width: int,
+        machine: Machine,
+    ) -> None:
+        assert nest.reduction is not None and isinstance(nest.reduction.term, ir.Binary)
+        self.nest, self.reduction, self.machine = nest, nest.reduction, machine
+        self.row_operand, self.panels = nest.reduction.term.a, nest.reduction.term.b
+        self.batch, self.row, self.column, self.width = batch, row, column, width
+        self.dtype = self.reduction.result.dtype
+        self.lanes = register_lanes([self.dtype], machine)
+        outer, *inner = self.reduction.axes
+        shape = tiles.Shape(
+            loops.points(batch),
+            loops.estimate(row.extent),
+            loops.estimate(column.extent),
+            loops.estimate(outer.extent),
+            loops.points(inner),
+            ir.dtypes.size_of(self.dtype),
+        )
+        self.height = tiles.best_rows(shape.rows, width // self.lanes, machine)[1]
+        self.blocks = tiles.choose_blocks(shape, self.height, width, machine)
+        self.block_rows = self.blocks.row_tiles * self.height
+        self.block_columns = self.blocks.column_tiles * width
+        self.row_block = Axis(ir.PrimVar("row_block"), forms.ceil_div(row.extent, self.block_rows))
+        self.column_block = Axis(
+            ir.PrimVar("column_block"), forms.ceil_div(column.extent, self.block_columns)
+        )
+        self.rows_here = forms.piece(row.extent, self.block_rows, self.row_block.var)
+        self.columns_here = forms.piece(column.extent, self.block_columns, self.column_block.var)
+        size = ir.scalar(self.block_rows * self.block_columns)
+        self.scratch = ir.Buffer("scratch", (size,), self.dtype, "local")
+        self.term_blocks = forms.ceil_div(outer.extent, self.blocks.steps)
+        # Totals start in the scratch buffer, unless one pass can start them in registers.
+        self.resumes = ir.static(self.term_blocks) != 1 or bool(
+            ir.find(self.reduction.initial, ir.PrimVar)
+            or ir.find(self.reduction.initial, ir.Buffer)
+        )
+
+    def body(self) -> ir.Body:
+        task = (
+            ir.AllocBuffer(self.scratch),
+            *(self._map_block(self._total, self.reduction.initial) if self.resumes else ()),
+            *forms.loop("term_block", self.term_blocks, self._term_block),
+            *self._map_block(lambda *_: self.nest.target, self.nest.value),
+        )
+        blocks = [self.row_block, self.column_block]
+        # Neighbouring tasks share the larger operand's block, which is the dearer one to fetch.
+        if loops.estimate(self.column.extent) > loops.estimate(self.row.extent):
+            blocks.reverse()
+        return forms.share([*self.batch, *blocks], task, loops.work(self.nest), self.machine)
+
+    def _total(self, row: ir.PrimExpr, column: ir.PrimExpr) -> ir.BufferLoad:
+        return self.scratch[row * self.block_columns + column]
+
+    def _map_block(
+        self, target: Callable[[ir.PrimExpr, ir.PrimExpr], ir.BufferLoad], value: ir.PrimExpr
+    ) -> ir.Body:
+        row, column = axes = loops.fresh_axes((self.rows_here, self.columns_here))
+        place = {
+            self.row.var: self.row_block.var * self.block_rows + row.var,
+            self.column.var: self.column_block.var * self.block_columns + column.var,
+            self.reduction.result: self._total(row.var, column.var),
+        }
+        element, value = ir.substitute((target(row.var, column.var), value), place)
+        nest = Nest(element.buffer, axes, value, indices=element.indices)
+        return sweep(loops.flatten(nest, lambda buffer: buffer), self.machine, parallel=False)
+
+    def _term_block(self, block: ir.PrimExpr) -> ir.Body:
+        def panel(number: ir.PrimExpr) -> ir.Body:
+            def tile(height: int) -> Callable[[ir.PrimExpr], ir.Body]:
+                return lambda t: self._tile(block, t * self.height, height, number * self.width)
+
+            rows = ir.static(self.row.extent)
+            if rows is None:
+                return forms.loop(
+                    "tile", forms.ceil_div(self.rows_here, self.height), tile(self.height)
+                )
+            whole = self.rows_here // self.height
+            body = forms.loop("tile", whole, tile(self.height))
+            if rest := rows % self.height:
+                is_last = ir.equal(self.row_block.var, self.row_block.extent - 1)
+                body += (ir.IfThenElse(is_last, tile(rest)(whole)),)
+            return body
+
+        return forms.loop("panel", forms.ceil_div(self.columns_here, self.width), panel)
+
+    def _tile(
+        self, block: ir.PrimExpr, first_row: ir.PrimExpr, height: int, first_column: ir.PrimExpr
+    ) -> ir.Body:
+        """One block of terms for `height` rows of one panel, totalled in registers."""
+        totals = ir.Buffer("totals", (ir.scalar(height * self.width),), self.dtype, "local")
+
+        def each(
+            statement: Callable[[ir.BufferLoad, ir.PrimExpr, ir.PrimExpr], ir.Stmt],
+        ) -> ir.Body:
+            def one_row(r: ir.PrimExpr) -> ir.Body:
+                return forms.in_registers(
+                    self.width, self.lanes, lambda j: (statement(totals[r * self.width + j], r, j),)
+                )
+
+            return forms.unrolled("row", height, one_row)
+
+        def kept(r: ir.PrimExpr, j: ir.PrimExpr) -> ir.BufferLoad:
+            return self._total(first_row + r, first_column + j)
+
+        def start(total: ir.BufferLoad, r: ir.PrimExpr, j: ir.PrimExpr) -> ir.Stmt:
+            return loops.store(total, kept(r, j) if self.resumes else self.reduction.initial)
+
+        column = self.column_block.var * self.block_columns + first_column
+        panel = ir.substitute(self.panels, {self.column.var: column})
+        assert isinstance(panel, ir.BufferLoad)
+
+        def update(total: ir.BufferLoad, r: ir.PrimExpr, j: ir.PrimExpr) -> ir.Stmt:
+            row = self.row_block.var * self.block_rows + first_row + r
+            if ir.static(self.row.extent) is None:
+                # Rows past the end repeat the last one, and are never stored.
+                row = ir.minimum(row, self.row.extent - 1)
+            factor = ir.substitute(self.row_operand, {self.row.var: row})
+            return loops.store(total, total + factor * panel.buffer[panel.indices[0] + j])
+
+        return (
+            ir.AllocBuffer(totals),
+            *each(start),
+            *self._over_terms(block, each(update)),
+            *each(lambda total, r, j: loops.store(kept(r, j), total)),
+        )
+
+    def _over_terms(self, block: ir.PrimExpr, body: ir.Body) -> ir.Body:
+        outer, *inner = self.reduction.axes
+        if (
+            inner
+            and (ir.static(inner[-1].extent) or _LONGEST_UNROLLED_AXIS + 1)
+            <= _LONGEST_UNROLLED_AXIS
+        ):
+            body = loops.loop_over([inner.pop()], body, ir.LoopKind.UNROLLED)
+        body, steps = loops.loop_over(inner, body), self.blocks.steps
+        return forms.loop(
+            outer.var.name,
+            forms.piece(outer.extent, steps, block),
+            lambda step: ir.substitute(body, {outer.var: block * steps + step}),
+        )

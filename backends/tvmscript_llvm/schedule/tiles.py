@@ -1,0 +1,97 @@
+"""Choosing the register tile and the cache blocks of a matrix product from a model of the CPU."""
+
+from typing import NamedTuple
+
+from tvmscript_llvm.native import Machine
+from tvmscript_llvm.schedule.forms import wanted_tasks
+
+# Each row may need an address register of its own.
+_MOST_ROWS = 8
+MOST_VECTORS = 8
+_MULTIPLIES_PER_CYCLE = 2
+_LOADS_PER_CYCLE = 2
+_MULTIPLY_LATENCY = 4
+# What streaming the packed operand from the second-level cache or beyond allows.
+_CYCLES_PER_STREAMED_VECTOR = 1.5
+_SCRATCH_BYTES = 96 << 10
+
+
+def _ceil(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _step_cycles(rows: int, vectors: int) -> float:
+    """The cycles that one term takes for a whole tile, and a little for each load."""
+    multiplies, loads = rows * vectors / _MULTIPLIES_PER_CYCLE, (rows + vectors) / _LOADS_PER_CYCLE
+    slowest = max(multiplies, loads, _MULTIPLY_LATENCY, vectors * _CYCLES_PER_STREAMED_VECTOR)
+    return slowest + 0.1 * loads + 0.25
+
+
+def best_rows(rows: int, vectors: int, machine: Machine) -> tuple[float, int]:
+    """The least cycles for one term of all rows, and the height of the tile that takes them."""
+    # Beside the totals, registers hold the packed vectors and one row's broadcast element.
+    spare = machine.vector_registers - (1 if machine.has_fma else 2)
+    most = min(_MOST_ROWS, max(1, spare // vectors - 1), max(rows, 1))
+
+    def cycles(height: int) -> float:
+        whole, rest = divmod(rows, height)
+        return whole * _step_cycles(height, vectors) + (_step_cycles(rest, vectors) if rest else 0)
+
+    return min((cycles(height), height) for height in range(1, most + 1))
+
+
+def best_vectors(rows: int, columns: int, lanes: int, machine: Machine) -> tuple[float, int]:
+    """The least cycles for one term of a whole product, and the vectors in its tile's row."""
+    return min(
+        (best_rows(rows, vectors, machine)[0] * _ceil(columns, vectors * lanes), vectors)
+        for vectors in range(1, MOST_VECTORS + 1)
+    )
+
+
+class Blocks(NamedTuple):
+    """One task's share of a product, and its block of steps along the outer reduce axis."""
+
+    row_tiles: int
+    column_tiles: int
+    steps: int
+
+
+class Shape(NamedTuple):
+    """The sizes of a product. It has `steps * terms_per_step` terms for each output."""
+
+    batches: int
+    rows: int
+    columns: int
+    steps: int
+    terms_per_step: int
+    element_bytes: int
+
+
+def _even(count: int, most: int) -> int:
+    """The length that cuts `count` into the fewest and most even pieces of at most `most`."""
+    count = max(count, 1)
+    return _ceil(count, _ceil(count, max(most, 1)))
+
+
+def choose_blocks(shape: Shape, height: int, width: int, machine: Machine) -> Blocks:
+    """Blocks such that the packed panel and the rows that meet it stay in cache together."""
+    row_tiles, column_tiles = _ceil(shape.rows, height), _ceil(shape.columns, width)
+    step_bytes = max(shape.terms_per_step, 1) * shape.element_bytes
+    panel_bytes = machine.l2_bytes // 8
+    steps = _even(
+        shape.steps, panel_bytes // (width * step_bytes) if row_tiles > 1 else shape.steps
+    )
+    tile_bytes = height * width * shape.element_bytes
+    tall = machine.l2_bytes // 2 // (height * steps * step_bytes)
+    tall = _even(row_tiles, min(tall, _SCRATCH_BYTES // (4 * tile_bytes)))
+    wide = _even(column_tiles, _SCRATCH_BYTES // (tall * tile_bytes))
+
+    def tasks() -> int:
+        return shape.batches * _ceil(row_tiles, tall) * _ceil(column_tiles, wide)
+
+    while tasks() < wanted_tasks(machine) and tall * wide > 1:
+        if wide > 1 and (wide * width >= tall * height or tall == row_tiles or tall == 1):
+            wide = _even(column_tiles, wide - 1)
+        else:
+            tall = _even(row_tiles, tall - 1)
+    return Blocks(tall, wide, steps)

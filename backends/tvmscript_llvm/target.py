@@ -1,0 +1,87 @@
+"""The `llvm` target kind, and the functions through which the core reaches this backend."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tvmscript import Target, ir, register_global_func, register_target_kind
+from tvmscript.lowering import Graph
+from tvmscript.runtime import Native
+from tvmscript_llvm.codegen import generate
+from tvmscript_llvm.functions import load_functions
+from tvmscript_llvm.native import Machine, assembly, describe_machine, module_header
+from tvmscript_llvm.schedule import arrange, schedule
+
+# Targets that were written for TVM may carry these.
+_IGNORED_OPTIONS = {
+    "mfloat-abi": str,
+    "mabi": str,
+    "jit": str,
+    "cl-opt": list[str],
+    "opt-level": int,
+    "fast-math": bool,
+    **{
+        f"fast-math-{flag}": bool for flag in ("nnan", "ninf", "nsz", "arcp", "contract", "reassoc")
+    },
+}
+
+
+def register() -> None:
+    """Add the target kind and its functions to the registries."""
+    kind = (
+        register_target_kind("llvm")
+        .set_default_device_type(1)
+        .set_default_keys(["cpu"])
+        .add_attr_option("mcpu", str, doc="LLVM's name for the CPU. By default, this machine's.")
+        .add_attr_option("mtriple", str, doc="The architecture and system: x86_64 or aarch64.")
+        .add_attr_option("mattr", list[str], doc="CPU features to add or remove, such as +avx2.")
+        .add_attr_option(
+            "num-cores", int, doc="The most threads that a call uses. By default, all."
+        )
+        .add_attr_option("vector-width", int, doc="Bits in a vector. By default, the CPU's widest.")
+        .set_target_canonicalizer(_canonicalize)
+        .set_attr("arrange", _arrange)
+    )
+    for key, option_type in _IGNORED_OPTIONS.items():
+        kind.add_attr_option(key, option_type, doc="Accepted as in TVM, and has no effect.")
+    register_global_func("target.schedule.llvm", _schedule)
+    register_global_func("target.emit.llvm", _emit)
+    register_global_func("target.build.llvm", _build)
+
+
+def _machine(options: Mapping[str, Any]) -> Machine:
+    return describe_machine(
+        mtriple=options.get("mtriple"),
+        mcpu=options.get("mcpu"),
+        mattr=options.get("mattr", ()),
+        vector_width=options.get("vector-width"),
+        num_cores=options.get("num-cores"),
+    )
+
+
+def _canonicalize(options: dict[str, Any]) -> dict[str, Any]:
+    """Say what was left to default, in a way that describes the same machine again."""
+    machine = _machine(options)
+    on_host = not any(options.get(key) for key in ("mtriple", "mcpu", "mattr"))
+    cpu = "native" if on_host else options.get("mcpu") or machine.cpu
+    return options | {"mtriple": machine.triple, "mcpu": cpu, "num-cores": machine.cores}
+
+
+def _arrange(graph: Graph, target: Target) -> Graph:
+    return arrange(graph, _machine(target.attrs))
+
+
+def _schedule(module: ir.IRModule, target: Target) -> ir.IRModule:
+    return schedule(module, _machine(target.attrs))
+
+
+def _emit(module: ir.IRModule, target: Target, format: str | None) -> str:
+    if format not in (None, "llvm", "asm"):
+        raise ValueError(f"the `llvm` target emits 'llvm' or 'asm', not {format!r}")
+    machine = _machine(target.attrs)
+    text = generate(schedule(module, machine), machine).text
+    return assembly(text, machine) if format == "asm" else module_header(machine) + text
+
+
+def _build(module: ir.IRModule, target: Target) -> Native:
+    machine = _machine(target.attrs)
+    return load_functions(module, generate(schedule(module, machine), machine), machine)

@@ -1,0 +1,87 @@
+"""The way from a checked script through lowering to a backend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tvmscript import ir
+from tvmscript.registry import PackedFunc, Target, get_global_func
+
+if TYPE_CHECKING:
+    from tvmscript.lowering import Program
+    from tvmscript.runtime import Array, CompiledModule
+
+Script = ir.IRModule | ir.Function | ir.PrimFunc
+TargetLike = Target | str | Mapping[str, Any]
+Params = Mapping[str, Any] | None
+
+STAGES = {
+    "checked": "the script as it was read, with every type inferred",
+    "loops": "every operator as loop nests",
+    "folded": "constants folded, and work on weights moved to a load function",
+    "fused": "maps fused into their neighbours, and passes over a row into one kernel",
+    "planned": "layouts chosen for the target, and buffers placed in one workspace",
+    "scheduled": "loops tiled, vectorised and shared among threads by the target's backend",
+}
+"""The stages in order, each with what it has done."""
+
+
+def compile(
+    module: Script, target: TargetLike = "llvm", *, params: Params = None, cache: bool = True
+) -> CompiledModule:
+    """Compile a script's public functions, for calling as `built["main"](x)`.
+
+    `params` binds the Relax parameters of those names to copies of the arrays, and takes them out
+    of the signatures. `cache=False` forbids the reuse of code that was compiled before.
+    """
+    from tvmscript.runtime import CompiledModule
+
+    target = Target(target)
+    build = _backend("build", target, "has no backend that runs code")
+    program, weights = _lower(module, target, params, "planned")
+    return CompiledModule(program, build(program.module, target), weights)
+
+
+def emit(
+    module: Script, target: TargetLike = "llvm", *, params: Params = None, format: str | None = None
+) -> str:
+    """The source that a target's backend generates: for "llvm", the `format` "llvm" or "asm"."""
+    target = Target(target)
+    write = _backend("emit", target, "has no backend that emits source")
+    return str(write(_lower(module, target, params, "planned")[0].module, target, format))
+
+
+def lower(
+    module: Script, target: TargetLike = "llvm", *, params: Params = None, stage: str = "planned"
+) -> Script:
+    """A script as it stands after one of the compiler's stages."""
+    if stage not in STAGES:
+        raise ValueError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")
+    if stage == "checked":
+        return module
+    target = Target(target)
+    if stage != "scheduled":
+        return _lower(module, target, params, stage)[0].module
+    schedule = _backend("schedule", target, "does not show its schedules")
+    scheduled: ir.IRModule = schedule(_lower(module, target, params, "planned")[0].module, target)
+    return scheduled
+
+
+def _backend(job: str, target: Target, lack: str) -> PackedFunc:
+    name = f"target.{job}.{target.kind.name}"
+    function = get_global_func(name, allow_missing=True)
+    if function is None:
+        raise ValueError(f"the target `{target.kind.name}` {lack}: `{name}` is not registered")
+    return function
+
+
+def _lower(
+    script: Script, target: Target, params: Params, stage: str
+) -> tuple[Program, dict[str, Array]]:
+    from tvmscript import lowering, runtime
+
+    module = lowering.as_module(script)
+    weights = runtime.read_params(module, params)
+    types = {name: runtime.type_of_array(array) for name, array in weights.items()}
+    return lowering.lower(module, target, types, lowering.Stage[stage.upper()]), weights
