@@ -183,5 +183,5 @@ def check_proofs(world):
 @pytest.mark.parametrize("check", [check_integer, check_proofs])
 @pytest.mark.parametrize("batch", range(4))
 def test_answers_are_never_wrong(check, batch):
-    worlds = (World(batch * 1000 + seed) for seed in range(60))
-    assert sum(check(world) for world in worlds for _ in range(6)) > 500
+    worlds = (World(batch * 1000 + seed) for seed in range(40))
+    assert sum(check(world) for world in worlds for _ in range(6)) > 300

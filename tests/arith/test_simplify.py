@@ -133,6 +133,7 @@ def test_proves(ranges, condition, truth):
         ("12", "5", "NO"),
         ("12", "0", "NO"),
         ("12", "n", "UNKNOWN"),
+        ("f", "1", "UNKNOWN"),
     ],
 )
 def test_divisibility(value, by, truth):
@@ -222,3 +223,14 @@ def test_long_sums_and_high_powers_stay_cheap():
     power = math.prod([a + b + i + j + 1] * 30)
     values = {a: 1, b: -2, i: 0, j: 1}
     assert evaluate(analyzer().simplify(power), values) == 1
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_merging_divisions_does_not_overflow(dtype):
+    known, limit = Analyzer(), ir.dtypes.limits(dtype)[1]
+    low, high = ir.PrimVar("low", dtype), ir.PrimVar("high", dtype)
+    known.bind(low, 2**20)
+    known.bind(high, limit // 4)
+    simple = known.simplify((low // 1024 + high) // 3)
+    for part in ir.find(simple, ir.Binary):
+        assert evaluate(part, {low: 0, high: limit // 4 - 1}) <= ir.dtypes.limits(part.dtype)[1]

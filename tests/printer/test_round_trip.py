@@ -198,3 +198,8 @@ def test_a_long_chain_of_namesakes():
     bindings = tuple(map(ir.VarBinding, chain[:-1], chain[1:]))
     body = ir.SeqExpr((ir.BindingBlock(bindings),), chain[-1])
     assert_round_trips(ir.Function("f", (chain[0],), body, ty))
+
+
+def test_functions_keep_their_names():
+    names = ("range", "cls", "größe")
+    assert_round_trips(ir.IRModule({name: ir.PrimFunc(name, (), ()) for name in names}))

@@ -112,8 +112,10 @@ class Analyzer:
 
     def divisible(self, expr: PrimExpr | int, by: PrimExpr | int) -> Truth:
         """Whether an integer is always a multiple of `by`, or never is."""
-        simplifier = self._simplifier
-        value, divisor = simplifier.normal(ir.scalar(expr)), simplifier.normal(ir.scalar(by))
+        expr, by, simplifier = ir.scalar(expr), ir.scalar(by), self._simplifier
+        if not (is_integral(expr) and is_integral(by)):
+            return Truth.UNKNOWN
+        value, divisor = simplifier.normal(expr), simplifier.normal(by)
         if not divisor.terms:
             return simplifier.compare(BinaryOp.EQ, value)
         if not value.long_division(divisor)[1].terms:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate, permutations
 from math import gcd
 
+from tvmscript.arith import intervals
 from tvmscript.arith.facts import Facts
 from tvmscript.arith.polynomial import ZERO, Atom, AtomTable, Operation, Polynomial
 from tvmscript.ir import BinaryOp
@@ -86,12 +87,13 @@ class Divider:
             # (y // b + z) // d is (y + z * b) // (b * d).
             inner = nested[0]
             dividend = inner.a + (x - Polynomial.of(inner)) * inner.b
-            quotient = self.divide(self.recombine(dividend), inner.b * divisor)[0]
+            if not intervals.outgrows(self._facts.bounds(dividend), "int64"):
+                quotient = self.divide(self.recombine(dividend), inner.b * divisor)[0]
             if quotient.constant is not None:
                 return quotient, x - quotient * divisor
         for inner, scale in x.occurrences(BinaryOp.FLOOR_MOD):
             periods, rest = (inner.b * scale).long_division(divisor)
-            if rest.terms or (scale.constant is None):
+            if rest.terms or scale.constant is None:
                 continue
             # Taking a multiple of d away first does not change a remainder by d.
             unwrapped = self.recombine(x + (inner.a - Polynomial.of(inner)) * scale)

@@ -30,6 +30,12 @@ def contains(outer: Bounds, inner: Bounds) -> bool:
     return outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
+def outgrows(bounds: Bounds, dtype: str) -> bool:
+    """Whether an end that is known lies outside a dtype."""
+    low, high = dtypes.limits(dtype)
+    return any(isinstance(end, int) and not low <= end <= high for end in bounds)
+
+
 def multiply(a: Bounds, b: Bounds) -> Bounds:
     corners = [x * y if x and y else 0 for x in a for y in b]
     low, high = min(corners), max(corners)

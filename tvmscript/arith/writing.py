@@ -101,13 +101,11 @@ class Writer:
         if isinstance(atom, Leaf):
             return intervals.contains(_INT32, dtypes.limits(atom.expr.dtype))
         assert isinstance(atom, Operation)
-        for operand in (atom.a, atom.b):
-            ends = [end for end in self._facts.bounds(operand) if isinstance(end, int)]
-            if not all(_INT32[0] <= end <= _INT32[1] for end in ends):
-                return False
-            if not self._sums_in_32_bits(operand):
-                return False
-        return True
+        return all(
+            self._sums_in_32_bits(operand)
+            and not intervals.outgrows(self._facts.bounds(operand), "int32")
+            for operand in (atom.a, atom.b)
+        )
 
 
 def _constant(value: int, dtype: str) -> ir.PrimExpr:

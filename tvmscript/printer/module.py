@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tvmscript import ir
 from tvmscript.printer.document import Line, Suite, assign, call, render, string
-from tvmscript.printer.names import Names, fresh_name
+from tvmscript.printer.names import Names, fresh_name, is_identifier
 from tvmscript.printer.relax import RelaxPrinter
 from tvmscript.printer.scalars import Scalars
 from tvmscript.printer.signature import attributes, signature_sizes
@@ -69,7 +69,8 @@ class _ScriptWriter:
 def _function_names(functions: Mapping[str, _Function]) -> dict[str, str]:
     printed: dict[str, str] = {}
     for name in functions:
-        printed[name] = fresh_name(name, {*functions, *printed.values()} - {name})
+        keeps = is_identifier(name)
+        printed[name] = name if keeps else fresh_name(name, {*functions, *printed.values()})
     return printed
 
 

@@ -4,6 +4,7 @@ import keyword
 import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from tvmscript import ir
 
@@ -11,17 +12,26 @@ from tvmscript import ir
 _RESERVED = frozenset({"I", "R", "T", "Module", "TypeVar", "cls", "float", "range"})
 
 
+def is_identifier(name: str) -> bool:
+    """Whether Python reads this as a name, and as just this one."""
+    is_normal = unicodedata.is_normalized("NFKC", name)
+    return name.isidentifier() and is_normal and not keyword.iskeyword(name)
+
+
 def fresh_name(hint: str, taken: Container[str]) -> str:
     """An identifier like `hint` that is not taken. A hint that will do is returned as it is."""
+    return next(name for name in _candidates(hint) if name not in taken)
+
+
+def _candidates(hint: str) -> Iterator[str]:
     letters = unicodedata.normalize("NFKC", hint)
     stem = "".join(char if f"_{char}".isidentifier() else "_" for char in letters)
     if not stem.isidentifier():
         stem = f"v{stem}"
-    name, suffix = stem, 0
-    while name in taken or name in _RESERVED or keyword.iskeyword(name):
-        suffix += 1
-        name = f"{stem}_{suffix}"
-    return name
+    if is_identifier(stem) and stem not in _RESERVED:
+        yield stem
+    for suffix in count(1):
+        yield f"{stem}_{suffix}"
 
 
 class Names:
@@ -34,6 +44,8 @@ class Names:
         self._visible = set(taken)
         self._ever_used = set(self._visible)
         self._definitions: list[tuple[ir.Symbol, str, str | None]] = []
+        # The search for a name resumes where it stopped, so thousands of namesakes stay cheap.
+        self._untried: dict[str, Iterator[str]] = {}
 
     def __contains__(self, symbol: ir.Symbol) -> bool:
         return symbol in self._names
@@ -54,7 +66,8 @@ class Names:
 
     def define(self, symbol: ir.Symbol) -> str:
         """Name a symbol from here to the end of the scope."""
-        name = fresh_name(symbol.name, self._visible)
+        untried = self._untried.setdefault(symbol.name, _candidates(symbol.name))
+        name = next(name for name in untried if name not in self._visible)
         self._definitions.append((symbol, name, self._names.get(symbol)))
         return self.alias(symbol, name)
 
@@ -63,6 +76,7 @@ class Names:
         """Free the names that are defined inside for use after it."""
         depth = len(self._definitions)
         yield
+        self._untried.clear()
         while len(self._definitions) > depth:
             symbol, name, outer_name = self._definitions.pop()
             self._visible.remove(name)
