@@ -131,7 +131,9 @@ class IRBuilder:
         attrs: ir.Attrs | None = None,
     ) -> ForFrame:
         """The frame of one loop, with the bounds of Python's `range`."""
-        bounds = tir.between(*((None, start) if stop is None else (start, stop)), self.loc)
+        bounds = tir.between(
+            None if stop is None else start, start if stop is None else stop, self.loc
+        )
         return ForFrame(self, [bounds], [name], kind, step, thread, attrs)
 
     def grid(self, *extents: ir.Scalar, names: Sequence[str] | None = None) -> ForFrame:

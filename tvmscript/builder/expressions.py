@@ -1,6 +1,7 @@
 """Typed Relax expressions: calls and tuple items, not yet in normal form."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from tvmscript import ir, relations
 from tvmscript.diagnostics import Rule, ScriptError, Span
@@ -36,6 +37,7 @@ def call_operator(
     """A call of a registered operator, typed by its relation."""
     try:
         operands, attrs, ty_args = relations.bind_call(get_op(name), args, kwargs)
+        operands = tuple(_placed(operand, span) for operand in operands)
         if any(isinstance(ty, ir.IncompleteType) for ty in _operand_types(operands)):
             ty: ir.Type = ir.IncompleteType()
         else:
@@ -43,6 +45,13 @@ def call_operator(
     except ScriptError as error:
         raise error.at(span) from None
     return ir.Call(name, operands, attrs, ty_args, ty, span=span)
+
+
+def _placed(operand: ir.Expr, span: Span | None) -> ir.Expr:
+    """An operand that was made from a Python value gets the span of its call."""
+    if span and not operand.span and not isinstance(operand, ir.Symbol):
+        return replace(operand, span=span)
+    return operand
 
 
 def _operand_types(operands: Sequence[ir.Expr]) -> list[ir.Type]:

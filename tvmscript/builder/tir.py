@@ -61,9 +61,9 @@ def between(start: ir.Scalar | None, stop: ir.Scalar, span: Span | None) -> ir.R
         return ir.Range(ir.IntImm(0, stop.dtype, span=span), stop, span=span)
     start = integer(start, "a bound", span)
     # `start + extent` is how a range is printed, and reading it back must not respell the extent.
-    is_sum = isinstance(stop, ir.Binary) and stop.op is ir.BinaryOp.ADD
-    if is_sum and isinstance(stop, ir.Binary) and ir.fingerprint(stop.a) == ir.fingerprint(start):
-        return ir.Range(start, stop.b, span=span)
+    match stop:
+        case ir.Binary(ir.BinaryOp.ADD, a, b) if ir.fingerprint(a) == ir.fingerprint(start):
+            return ir.Range(start, b, span=span)
     extent = ir.binary(ir.BinaryOp.SUB, stop, start, span)
     if ir.static(start) != 0 and not isinstance(extent, ir.IntImm):
         extent = ir.cast(Analyzer().simplify(extent), extent.dtype)

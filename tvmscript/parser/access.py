@@ -45,7 +45,7 @@ def look_up(cx: Context, name: str) -> object:
     value = cx.names.get(name, _ABSENT)
     if value is _ABSENT:
         value = _outer_value(cx, name)
-    if value is POISON:
+    if value is POISON or (name in cx.doubtful and value is cx.sizes.get(name, _ABSENT)):
         raise Silenced
     if isinstance(value, Mutable):
         return cx.builder.load(value.buffer, [0])
@@ -56,8 +56,8 @@ def look_up(cx: Context, name: str) -> object:
 
 def _outer_value(cx: Context, name: str) -> object:
     host = cx.host
-    value = host.names.get(name, _ABSENT)
-    if isinstance(value, Namespace):
+    value = cx.class_names.get(name, host.names.get(name, _ABSENT))
+    if isinstance(value, (Namespace, Members)):
         return value
     if value is not _ABSENT and value is not UNKNOWN:
         return cx.localise(value) if host.type_vars and cx.builder.frames else value
@@ -89,7 +89,7 @@ def _undefined(cx: Context, name: str) -> ScriptError:
         known = ", ".join(sorted(vocabulary.BUILTINS))
         message = f"the builtin `{name}` is not available in a script"
         return UNDEFINED_NAME.error(message, help=f"these are: {known}")
-    similar = did_you_mean(name, [*cx.names, *cx.host.names, *vocabulary.BUILTINS])
+    similar = did_you_mean(name, [*cx.names, *cx.class_names, *cx.host.names, *vocabulary.BUILTINS])
     return UNDEFINED_NAME.error(f"`{name}` is not defined", help=similar)
 
 
@@ -98,7 +98,7 @@ def from_python(value: object) -> object:
     if value is None or isinstance(value, (bool, str, range, ir.Node)):
         return value
     if isinstance(value, numbers.Real):
-        return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore[unreachable]
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
     if isinstance(value, (tuple, list)):
         return (tuple if isinstance(value, tuple) else list)(map(from_python, value))
     if isinstance(value, dict):

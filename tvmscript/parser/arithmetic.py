@@ -36,6 +36,9 @@ _SCALAR = {
     "<": BinaryOp.LT, "<=": BinaryOp.LE, ">": BinaryOp.GT, ">=": BinaryOp.GE,
     "and": BinaryOp.AND, "or": BinaryOp.OR,
 }  # fmt: skip
+_NEVER_FOLDED = {_SCALAR[op] for op in ("==", "!=", "and", "or")}
+_ADAPTING = {_SCALAR[op] for op in ("==", "!=", "&", "|", "^", "<<", ">>")}
+"""The operations in which, as in TVM, a Python number takes the other operand's dtype."""
 _TENSOR = {
     "+": "add", "-": "subtract", "*": "multiply", "/": "divide",
     "//": "floor_divide", "%": "mod", "**": "power",
@@ -73,7 +76,7 @@ def binary(cx: Context, op: str, a: object, b: object) -> object:
     if _is_relax(a) or _is_relax(b):
         return _on_tensors(cx, op, a, b)
     if op in _SCALAR:
-        return _on_scalars(cx, _SCALAR[op], cx.scalar(a), cx.scalar(b))
+        return _on_scalars(cx, _SCALAR[op], *scalar_operands(cx, _SCALAR[op], a, b))
     advice = "write `T.pow(a, b)`" if op == "**" else None
     raise BAD_OPERANDS.error(f"`{op}` does not take {describe(a)} and {describe(b)}", help=advice)
 
@@ -88,14 +91,14 @@ def unary(cx: Context, op: str, value: object) -> object:
         raise _no_tensor_operator(op)
     scalar, span = cx.scalar(value), cx.builder.loc
     if op == "-":
-        return ir.binary(BinaryOp.MUL, scalar, ir.const(-1, _signed(scalar.dtype), span), span)
-    if op == "not" and scalar.dtype != "bool":
-        raise BAD_OPERANDS.error(f"`not` takes a bool, not {scalar.dtype}")
+        if not (ir.dtypes.is_signed(scalar.dtype) or ir.dtypes.is_float(scalar.dtype)):
+            raise BAD_OPERANDS.error(f"a {scalar.dtype} has no sign to change")
+        return ir.binary(BinaryOp.MUL, scalar, ir.const(-1, scalar.dtype, span), span)
+    if op == "not":
+        if scalar.dtype != "bool":
+            raise BAD_OPERANDS.error(f"`not` takes a bool, not {scalar.dtype}")
+        return ir.Not(scalar, span=span)
     return scalar if op == "+" else ir.invert(scalar, span)
-
-
-def _signed(dtype: str) -> str:
-    return "int32" if dtype == "bool" else dtype
 
 
 def run_python(function: Callable[..., Any], *args: object) -> Any:
@@ -143,7 +146,34 @@ def _on_scalars(cx: Context, op: BinaryOp, a: ir.PrimExpr, b: ir.PrimExpr) -> ir
             "`/` on integers could round either way",
             help="write `//` to round down, or `T.truncdiv` to round toward zero",
         )
-    return ir.binary(op, a, b, cx.builder.loc)
+    return unfolded(cx, op, a, b) if op in _NEVER_FOLDED else ir.binary(op, a, b, cx.builder.loc)
+
+
+def scalar_operands(
+    cx: Context, op: BinaryOp, a: object, b: object
+) -> tuple[ir.PrimExpr, ir.PrimExpr]:
+    """Both operands as scalars. A number is an int32 or a float32, except under `_ADAPTING`."""
+    left, right = cx.scalar(a), cx.scalar(b)
+    if op not in _ADAPTING:
+        return left, right
+    return _adapted(a, left, right.dtype), _adapted(b, right, left.dtype)
+
+
+def _adapted(value: object, scalar: ir.PrimExpr, dtype: str) -> ir.PrimExpr:
+    if ir.dtypes.is_float(dtype):
+        fits = type(value) in (int, float)
+    else:
+        is_integer = ir.dtypes.is_integer(dtype)
+        fits = is_integer and type(value) is int and ir.dtypes.wrap(value, dtype) == value
+    return ir.cast(scalar, dtype) if fits else scalar
+
+
+def unfolded(cx: Context, op: BinaryOp, a: ir.PrimExpr, b: ir.PrimExpr) -> ir.Binary:
+    """The very node `op`, even on constants."""
+    a, b = ir.promote(a, b)
+    # A variable in place of the operands gets the operation's checks without its folding.
+    stand_in = ir.PrimVar("operand", a.dtype)
+    return ir.Binary(op, a, b, ir.binary(op, stand_in, stand_in).dtype, span=cx.builder.loc)
 
 
 def _on_tensors(cx: Context, op: str, a: object, b: object) -> ir.Call:

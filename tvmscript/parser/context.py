@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tvmscript import ir
-from tvmscript.builder import IRBuilder, PrimFuncFrame
+from tvmscript.builder import FunctionFrame, IRBuilder, PrimFuncFrame
 from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, Span
 from tvmscript.parser.errors import BAD_VALUE, TOO_LARGE, Silenced, unsupported
-from tvmscript.parser.values import POISON, BufferType, Members, wrong_value
+from tvmscript.parser.values import BufferType, Members, wrong_value
 from tvmscript_grammar import nodes
 
 INTERNAL = Rule(
@@ -52,11 +52,13 @@ class Context:
         self.failures = 0
         self.steps = 0
         self.names: dict[str, object] = {}
+        self.class_names: Mapping[str, object] = {}
+        """What the body of the module's class has bound."""
         self.expired: dict[str, str] = {}
         """Advice for each name whose scope has ended."""
         self.sizes: dict[str, ir.PrimVar] = {}
         self.doubtful: set[str] = set()
-        """Sizes that a failed statement might have bound."""
+        """Names of sizes that a failed statement might have bound. They are as good as poisoned."""
         self.scalar_values: dict[ir.Var, ir.PrimExpr] = {}
         self.prim_func: PrimFuncFrame | None = None
         self._shadowed: list[dict[str, object]] = [{}]
@@ -128,6 +130,8 @@ class Context:
             self.sizes[name] = ir.PrimVar(name, dtype, span=self.builder.loc)
             if self.prim_func:
                 self.prim_func.size(self.sizes[name])
+            elif not any(isinstance(frame, FunctionFrame) for frame in self.builder.frames):
+                self.host.type_vars.add(self.sizes[name])
         return self.sizes[name]
 
     def declare_size(self, name: str, dtype: str) -> ir.PrimVar:
@@ -139,13 +143,6 @@ class Context:
                 help="a quoted size is an int32 in `T.Buffer`, and an int64 in Relax",
             )
         return size
-
-    def doubt(self, names: set[str]) -> None:
-        """Poison sizes, so that the failure of what would have bound them is the only error."""
-        self.doubtful |= names
-        for name in names:
-            if name in self.sizes and self.names.get(name) is self.sizes[name]:
-                self.bind(name, POISON)
 
     def localise(self, value: Any) -> Any:
         """A host value, with each `TypeVar` in it replaced by this function's own size."""
@@ -163,6 +160,10 @@ class Context:
     def scalar(self, value: object, wanted: str = "a scalar") -> ir.PrimExpr:
         """A scalar expression, from one or from a Python number."""
         if isinstance(value, ir.PrimExpr):
+            if value.dtype == "handle":
+                raise unsupported("computing with a handle")
+            if value.dtype == "void":
+                raise BAD_VALUE.error("a call of a TIR function has no value", value.span)
             return value
         if isinstance(value, (int, float)):
             return self.builder.scalar(value)

@@ -161,7 +161,7 @@ class Evaluator(Context):
         return result
 
     def _combine(self, op: str, a: object, b: object) -> object:
-        if isinstance(a, CONSTANTS):
+        if isinstance(a, CONSTANTS) and not (isinstance(a, bool) and arithmetic.is_scalar(b)):
             return (a and b) if op == "and" else (a or b)
         return arithmetic.binary(self, op, a, b)
 

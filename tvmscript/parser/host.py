@@ -12,11 +12,11 @@ from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, Span
 from tvmscript.parser import vocabulary
 from tvmscript.parser.context import Host
 from tvmscript.parser.decorators import script_decorator
-from tvmscript.parser.errors import Silenced
+from tvmscript.parser.errors import TOO_LARGE, Silenced
 from tvmscript.parser.evaluator import Evaluator
 from tvmscript.parser.module_reader import ModuleReader
 from tvmscript.parser.statements import bound_names
-from tvmscript.parser.values import POISON, UNKNOWN, Namespace
+from tvmscript.parser.values import POISON, UNKNOWN, Namespace, Word
 from tvmscript_grammar import nodes
 
 SYNTAX = Rule("E0100", "syntax", "A script is written in Python's syntax.")
@@ -54,9 +54,15 @@ class HostReader:
         tree = tvmscript_grammar.parse(source.text)
         for message, start, end in tree.errors:
             self.syntax_errors.append(SYNTAX.diagnostic(message, Span(source, start, end)))
-        self.findings += self.syntax_errors
         self._read_commented_imports(tree)
-        self._read_body(tree.body)
+        try:
+            self._read_scopes(tree.body)
+        except RecursionError:
+            self.syntax_errors.append(TOO_LARGE.diagnostic("the file is nested too deeply"))
+        self.findings += self.syntax_errors
+
+    def _read_scopes(self, body: list[nodes.Stmt]) -> None:
+        self._read_body(body)
         # A function's body runs after the scope around it, so it sees that scope's last values.
         self._depth = 1
         for node, outer in self._deferred:
@@ -113,6 +119,9 @@ class HostReader:
             options = script_decorator(cx, node)
             if options is None:
                 self._forget([node.name])
+                if "global" in cx.words(node):
+                    parts = tvmscript_grammar.walk(node)
+                    self._forget(n for g in parts if isinstance(g, nodes.Global) for n in g.names)
                 self._deferred.append((node, host.names))
                 return
             host.names.pop(node.name, None)
@@ -143,10 +152,10 @@ class HostReader:
         names = self._host.names
         bodies = _bodies(statement)
         if not bodies:
-            mentioned = Evaluator(self._host, IRBuilder(), []).words(statement)
-            changed = [v for n in mentioned if isinstance(v := names.get(n), (list, dict))]
-            if changed:
-                self._forget([n for n, v in names.items() if any(v is each for each in changed)])
+            changed = [names.get(name) for name in _mutated_names(statement)]
+            identities = {id(value) for value in changed if isinstance(value, (list, dict))}
+            if identities:
+                self._forget([name for name, value in names.items() if _holds(value, identities)])
         bound = bound_names(statement)
         if isinstance(statement, (nodes.For, nodes.While)) or not bodies:
             self._forget(bound)
@@ -156,16 +165,40 @@ class HostReader:
             self._read_body(body)
             self._depth -= 1
             # Which body runs is not known. An import of the vocabulary means the same either way.
-            self._forget([name for name in bound if not isinstance(names.get(name), Namespace)])
+            self._forget([n for n in bound if not isinstance(names.get(n), (Namespace, Word))])
 
     def _forget(self, names: Iterable[str]) -> None:
         self._host.names.update(dict.fromkeys(names, UNKNOWN))
 
 
+def _mutated_names(statement: nodes.Stmt) -> set[str]:
+    """The names of the lists and dicts that a simple statement might change in place."""
+    suspects: list[nodes.Node] = []
+    for node in tvmscript_grammar.walk(statement):
+        match node:
+            case nodes.Call(nodes.Attribute(receiver)) | nodes.AugAssign(receiver):
+                suspects.append(receiver)
+            case nodes.Assign(targets) | nodes.Delete(targets):
+                suspects += [each for each in targets if not isinstance(each, nodes.Name)]
+            case nodes.ExprStmt(nodes.Call(callee, args)) if getattr(callee, "id", "") != "print":
+                suspects += args
+    parts = (part for suspect in suspects for part in tvmscript_grammar.walk(suspect))
+    return {part.id for part in parts if isinstance(part, nodes.Name)}
+
+
+def _holds(value: object, identities: set[int]) -> bool:
+    """Whether a value is, or contains, one of some lists and dicts."""
+    if not isinstance(value, (tuple, list, dict)):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return id(value) in identities or any(_holds(part, identities) for part in parts)
+
+
 def _bodies(statement: nodes.Stmt) -> list[list[nodes.Stmt]]:
     if isinstance(statement, nodes.AsyncFunctionDef):
         return []
-    clauses = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+    # Handlers come first, so that an import under `try` wins over its fallback.
+    clauses = [*getattr(statement, "handlers", ()), statement, *getattr(statement, "cases", ())]
     fields = ("body", "orelse", "finalbody")
     return [
         body for clause in clauses for field in fields if (body := getattr(clause, field, None))

@@ -110,11 +110,14 @@ class ModuleReader:
                 (RelaxReader if options.path == "R.function" else TirReader)(cx).read(node, options)
             except Exception as error:
                 self._cx.report(error, node)
-                self._broken.add(name)
+                # Calls of it are still checked if its type is known in spite of the error.
+                is_declarable = options.path == "R.function" and node.returns is not None
+                if not is_declarable and name not in self._frame.functions:
+                    self._broken.add(name)
 
     def _context(self) -> Evaluator:
         cx = Evaluator(self._host, self._builder, self._cx.findings, self._members)
-        cx.names.update(self._cx.names)
+        cx.class_names = self._cx.names
         return cx
 
     def _reading_order(self) -> list[str]:

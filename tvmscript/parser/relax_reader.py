@@ -53,7 +53,9 @@ class RelaxReader(BodyReader):
             local=local,
         )
         frame.local_var, frame.check_well_formed = local_var, options.check_well_formed
-        outer_sizes, cx.sizes = cx.sizes, dict(cx.sizes)
+        shadowed = {arg.arg for arg in (*node.args.posonlyargs, *node.args.args)}
+        outer_sizes = cx.sizes
+        cx.sizes = {name: size for name, size in outer_sizes.items() if name not in shadowed}
         try:
             with frame, cx.scope("it belongs to a nested function"):
                 self._signature(frame, node)
@@ -101,7 +103,7 @@ class RelaxReader(BodyReader):
 
     def _doubt(self, words: set[str]) -> None:
         bound = {size.name for size in self.builder.block_builder.sizes}
-        self.cx.doubt(words - bound)
+        self.cx.doubtful |= words - bound
 
     def recover(self, statement: nodes.Stmt) -> None:
         super().recover(statement)
@@ -250,9 +252,9 @@ class RelaxReader(BodyReader):
             values = {name: cx.names[name] for name in bound}
         if cx.failures > failures or any(map(self._output_call, statements)):
             self.poison(values)  # which names were meant to leave the block is not known
-        for name in outputs:
-            if name in values:
-                cx.bind(name, values[name])
+        for name, value in values.items():
+            if name in outputs or isinstance(value, ir.PrimVar):
+                cx.bind(name, value)
 
     def _output_call(self, statement: nodes.Stmt) -> nodes.Call | None:
         match statement:
@@ -310,9 +312,11 @@ class RelaxReader(BodyReader):
         with frame, self.cx.scope("only the last name that both branches bind outlives an `if`"):
             self.read_body(body)
             var = self.cx.names.get(self._last_bound or "")
-            is_bound = isinstance(var, ir.Var) and not isinstance(var, ir.DataflowVar)
-            frame.output = frame.block_builder.resolve_alias(var) if is_bound else ()
-        return self._last_bound if is_bound else None
+            if type(var) is not ir.Var:
+                frame.output = ()
+                return None
+            frame.output = frame.block_builder.resolve_alias(var)
+        return self._last_bound
 
     def _result_name(self, node: nodes.If, first: str | None, second: str | None) -> str:
         if not node.orelse:

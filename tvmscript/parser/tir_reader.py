@@ -26,7 +26,7 @@ from tvmscript.parser.values import (
     wrong_value,
 )
 from tvmscript.parser.vocabulary import BUILTINS
-from tvmscript.parser.vocabulary.tir import range_loop
+from tvmscript.parser.vocabulary.tir import evaluate, range_loop
 from tvmscript_grammar import nodes
 
 _F = TypeVar("_F", bound=Frame)
@@ -36,6 +36,7 @@ _RANGE = Word("range", range_loop)
 
 class TirReader(BodyReader):
     language = "a TIR function"
+    _has_signature = True
 
     def read(self, node: nodes.FunctionDef, options: Decorator) -> PrimFuncFrame:
         """Build the function. Raises `Silenced` if it has errors."""
@@ -52,12 +53,14 @@ class TirReader(BodyReader):
             if node.returns and not _is_none(node.returns):
                 cx.report(unsupported("a TIR function that returns a value"), node.returns)
             self.read_body(node.body)
-            if cx.failures:
-                raise Silenced
+            if not self._has_signature:
+                raise Silenced  # a parameter or a size may be missing, so its type is not known
             for param in frame.params:
                 if param.dtype == "handle":
                     advice = f"give it a shape: `T.match_buffer({param.name}, shape, dtype)`"
                     raise unsupported("a handle that is not a buffer", param.span, advice)
+        if cx.failures:
+            raise Silenced
         return frame
 
     def _parameter(self, frame: PrimFuncFrame, arg: nodes.Arg) -> None:
@@ -78,12 +81,22 @@ class TirReader(BodyReader):
         except Exception as error:
             cx.report(error, arg)
             self.poison([arg.arg])
+            self._has_signature = False
             cx.doubtful |= cx.words(arg) - set(cx.sizes)
 
     def recover(self, statement: nodes.Stmt) -> None:
+        if isinstance(statement, nodes.ErrorStmt) or self._mentions_handle(statement):
+            self._has_signature = False
         # A failed store leaves a mutable scalar as usable as it was.
         names = self.cx.names
         self.poison(n for n in bound_names(statement) if not isinstance(names.get(n), Mutable))
+
+    def _mentions_handle(self, statement: nodes.Stmt) -> bool:
+        words = self.cx.words(statement)
+        sizes = self.cx.sizes.values()
+        return "match_buffer" in words or any(
+            v.dtype == "handle" and v.name in words for v in sizes
+        )
 
     # Assignments
 
@@ -127,8 +140,6 @@ class TirReader(BodyReader):
             self.builder.store(existing.buffer, [0], cx.scalar(value))
         elif isinstance(value, (ir.PrimExpr, int, float)):
             scalar = cx.scalar(value)
-            if scalar.dtype in ("handle", "void"):
-                raise wrong_value("a number", value)
             self.builder.store(self._mutable(name, scalar.dtype), [0], scalar)
         elif isinstance(value, (BufferType, Data, ir.BufferRegion)):
             raise unsupported(f"naming {describe(value)}")
@@ -187,7 +198,7 @@ class TirReader(BodyReader):
         value = self.cx.value(node.value)
         self.at(node)
         if value is not None and not isinstance(value, str):
-            self.builder.evaluate(self.cx.scalar(value, "a statement"))
+            evaluate(self.cx, value)
 
     def _assert(self, node: nodes.Assert) -> None:
         test, *given = self.cx.values([node.test, *filter(None, [node.msg])])

@@ -214,6 +214,6 @@ def _attribute(value: object) -> object:
         return tuple(map(_attribute, value))
     if isinstance(value, dict):
         return as_attrs(value)
-    if value is None or isinstance(value, (int, float, str, ir.PrimExpr, ir.Constant)):
+    if value is None or isinstance(value, (int, float, str, ir.PrimExpr, ir.Constant, ir.Buffer)):
         return value
     raise wrong_value("a constant attribute", value)

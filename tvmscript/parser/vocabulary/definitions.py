@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from tvmscript import ir
 from tvmscript.builder import FunctionFrame, ModuleFrame, PrimFuncFrame
 from tvmscript.diagnostics import Rule
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import unsupported
-from tvmscript.parser.values import Decorator, Meta, as_attrs, expect
+from tvmscript.parser.values import Decorator, Meta, Unnamed, as_attrs, expect
 from tvmscript.parser.vocabulary.table import word
 
 REPEATED_ATTRIBUTE = Rule("E0115", "repeated-attribute", "An attribute is set once.")
@@ -76,7 +75,6 @@ def _meta_var(cx: Context, value: object) -> Meta:
 
 
 @word("typing.TypeVar")
-def _type_var(cx: Context, name: object) -> ir.PrimVar:
-    size = ir.PrimVar(expect(name, str, "a name"), span=cx.builder.loc)
-    cx.host.type_vars.add(size)
-    return size
+def _type_var(cx: Context, name: object) -> Unnamed:
+    expect(name, str, "a name")
+    return Unnamed(lambda target: cx.declare_size(target, "int64"))

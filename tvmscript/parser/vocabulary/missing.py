@@ -27,13 +27,15 @@ _PATTERNS = {
         "T.shared_scalar T.launch_thread T.env_thread T.mma_*"
     ),
     "ABI operations": "T.tvm_* T.abi_* T.gpu_* T.anylist_* T.TVM* T.ffi_*",
-    "pointers": "T.address_of T.Ptr T.ptr T.isnullptr T.void T.reinterpret T.type_annotation",
+    "pointers": "T.address_of T.Ptr T.ptr T.isnullptr T.void T.type_annotation",
+    "casts of bits": "T.reinterpret",
+    "in-place calls": "R.call_tir_inplace R.call_tir_with_grad",
     "packed and external calls": (
         "T.call_* R.call_packed R.call_pure_packed R.call_dps_packed R.call_inplace_packed "
         "R.call_py_func R.call_builtin_with_ctx R.ExternFunc R.print R.assert_op"
     ),
     "jumps": "T.break_loop T.continue_loop",
-    "attribute statements": "T.attr T.assume T.undef",
+    "attribute statements and hints": "T.attr T.assume T.undef T.likely",
     "reducers and index maps": "T.comm_reducer T.Reduce T.iter_var T.index_map T.Let",
     "strings and dtypes as values": "R.str R.dtype T.StringImm I.StringType",
     "devices and targets": "T.target I.vdevice I.module_global_infos I.*_global_info I.lookup_*",

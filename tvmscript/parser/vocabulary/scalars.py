@@ -4,7 +4,7 @@ import sys
 
 from tvmscript import ir, relations
 from tvmscript.ir import BinaryOp, dtypes
-from tvmscript.parser.arithmetic import run_python
+from tvmscript.parser.arithmetic import run_python, scalar_operands, unfolded
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE
 from tvmscript.parser.values import Unnamed, as_dtype, wrong_value
@@ -48,15 +48,8 @@ def _declare_dtype(dtype: str) -> None:
     @word(f"T.{dtype}", bare=ir.PrimType(dtype))
     def convert(cx: Context, expr: object = None) -> object:
         if expr is None:
-            return Unnamed(lambda name: _declare_size(cx, name, dtype))
+            return Unnamed(lambda name: cx.declare_size(name, dtype))
         return _constant(cx, dtype, expr)
-
-
-def _declare_size(cx: Context, name: str, dtype: str) -> ir.PrimVar:
-    size = cx.declare_size(name, dtype)
-    if not cx.builder.frames:
-        cx.host.type_vars.add(size)
-    return size
 
 
 def _declare_operation(op: BinaryOp) -> None:
@@ -66,15 +59,7 @@ def _declare_operation(op: BinaryOp) -> None:
 
     @word(*(f"T.{name}" for name in _FOLDING.get(op, "").split()))
     def folding(cx: Context, a: object, b: object) -> ir.PrimExpr:
-        return ir.binary(op, cx.scalar(a), cx.scalar(b), cx.builder.loc)
-
-
-def unfolded(cx: Context, op: BinaryOp, a: ir.PrimExpr, b: ir.PrimExpr) -> ir.Binary:
-    """The very node `op`, even on constants."""
-    a, b = ir.promote(a, b)
-    # Variables in place of the operands get the operation's checks without its folding.
-    stand_in = ir.PrimVar("operand", a.dtype)
-    return ir.Binary(op, a, b, ir.binary(op, stand_in, stand_in).dtype, span=cx.builder.loc)
+        return ir.binary(op, *scalar_operands(cx, op, a, b), cx.builder.loc)
 
 
 for _dtype in dtypes.NUMERIC:

@@ -160,8 +160,11 @@ def _remap(cx: Context, kinds: object, bindings: object) -> Remap:
 
 
 @word("T.evaluate")
-def _evaluate(cx: Context, value: object) -> None:
-    cx.builder.evaluate(cx.scalar(value))
+def evaluate(cx: Context, value: object) -> None:
+    """Make a statement of a scalar or of a call."""
+    cx.builder.evaluate(
+        value if isinstance(value, ir.PrimCall) else cx.scalar(value, "a statement")
+    )
 
 
 @word("T.bind", "T.Bind")
@@ -175,7 +178,7 @@ def _handle(cx: Context, *pointee: object, **storage: object) -> None:
     raise unsupported("a pointer")
 
 
-_LAYOUT_DEFAULTS = {
+_LAYOUT_DEFAULTS: dict[str, tuple[object, ...]] = {
     "data": (None,),
     "strides": (None, (), []),
     "elem_offset": (None,),

@@ -96,7 +96,7 @@ _IN_QUOTES = {
 
 def _quoted_name(cx: Context, name: str, dtype: str, *, whole: bool) -> object:
     known = cx.names.get(name)
-    if known is POISON:
+    if known is POISON or name in cx.doubtful:
         raise Silenced
     if isinstance(known, ir.PrimVar):
         return known
@@ -104,9 +104,7 @@ def _quoted_name(cx: Context, name: str, dtype: str, *, whole: bool) -> object:
     if not whole and name not in cx.sizes and isinstance(outer, int):
         return outer
     size = cx.size(name, outer.dtype if isinstance(outer, ir.PrimVar) else dtype)
-    if not cx.builder.frames:
-        cx.host.type_vars.add(size)
-    elif name not in cx.names:
+    if name not in cx.names:
         cx.bind(name, size)
     return size
 
