@@ -1,5 +1,7 @@
 """The frames build the same IR as scripts do, and refuse what is misplaced or incomplete."""
 
+from pathlib import Path
+
 import pytest
 
 from tvmscript import ir
@@ -202,3 +204,9 @@ def test_misuse(build, code):
     with pytest.raises(ScriptError) as raised:
         build(IRBuilder())
     assert [each.code for each in raised.value.diagnostics] == [code]
+
+
+def test_the_example_in_the_docs_builds_a_script_that_parses(capsys):
+    page = Path(__file__).parents[2] / "docs" / "builder.md"
+    exec(page.read_text().split("```python\n")[1].split("```")[0], {})
+    assert list(parse(capsys.readouterr().out).functions) == ["double", "main"]

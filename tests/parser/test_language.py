@@ -106,6 +106,11 @@ def test_explicit_nodes_do_not_fold():
             'for k in T.thread_binding(4, "threadIdx.x"):\n    N[k] = 0',
             'for k in T.thread_binding(0, 4, thread="threadIdx.x"):\n    N[k] = 0',
         ),
+        (
+            "for *rest, c in T.grid(2, 3, 4):\n    for js in T.grid(5, 6):\n"
+            "        N[rest[1]] = js[0] + c",
+            "for a, b, c, d, e in T.grid(2, 3, 4, 5, 6):\n    N[b] = d + c",
+        ),
         ("if 1 > 2:\n    N[0] = 1\nelse:\n    N[0] = 2", "N[0] = 2"),
         ("while i:\n    N[0] = 1", "while i != 0:\n    N[0] = 1"),
         ('assert p, "no"', 'assert p, ("RuntimeError", ["n", "o"])'),

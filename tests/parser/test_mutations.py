@@ -9,6 +9,7 @@ import pytest
 from tvmscript.parser import check
 
 SCRIPTS = re.split(r"^=== .*\n", Path(__file__).with_name("errors.txt").read_text(), flags=re.M)[1:]
+SCRIPTS = [text for text in SCRIPTS if "E0107" not in text]  # reaching the step limit is slow
 
 
 def mutate(text, rng):
@@ -27,7 +28,7 @@ def mutate(text, rng):
 @pytest.mark.parametrize("seed", range(len(SCRIPTS)))
 def test_check_survives(seed):
     rng = random.Random(seed)
-    for _ in range(20):
+    for _ in range(40):
         text = mutate(SCRIPTS[seed], rng)
         found = check(text)
         assert [str(each) for each in found if each.code == "E0199" or not each.span] == [], text

@@ -1,6 +1,5 @@
 """Building IR with `with` blocks. The parser builds through the same frames."""
 
-from tvmscript.builder.annotations import check_annotation
 from tvmscript.builder.block_builder import BlockBuilder
 from tvmscript.builder.builder import IRBuilder
 from tvmscript.builder.frame import Frame
@@ -25,6 +24,5 @@ __all__ = [
     "PrimFuncFrame",
     "SeqExprFrame",
     "WhileFrame",
-    "check_annotation",
     "region",
 ]

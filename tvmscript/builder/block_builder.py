@@ -62,7 +62,7 @@ class BlockBuilder:
         var_ty = ir.type_of(normal)
         if ty is not None:
             self.require_sizes(ty, span)
-            check_annotation(ty, var_ty, span)
+            self.require_fit(ty, var_ty)
             var_ty = ty if isinstance(normal, ir.Call) else var_ty
         return self.bind(self.new_var(name, var_ty, span, output=output), normal)
 
@@ -74,7 +74,7 @@ class BlockBuilder:
         leaf = self.normalize(value)
         self.sizes |= bound_by(ty)
         self.require_sizes(ty, span)
-        check_annotation(ty, ir.type_of(leaf), span)
+        self.require_fit(ty, ir.type_of(leaf))
         var = self.new_var(name, ty, span, output=output)
         self._bindings.append((ir.MatchCast(leaf, ty, var, span=span), self.in_dataflow))
         return var
@@ -122,6 +122,11 @@ class BlockBuilder:
                 if size not in self.sizes:
                     raise unbound_size(size, span, "a type given to `R.match_cast`")
 
+    def require_fit(self, written: ir.Type, inferred: ir.Type) -> None:
+        """Raise if an annotation contradicts the inferred type."""
+        if self.function.check_well_formed:
+            check_annotation(written, inferred, self.function.builder.loc)
+
     def _as_operand(self, value: ir.Expr) -> ir.Expr:
         if not isinstance(value, _NEEDS_BINDING):
             return value
@@ -133,10 +138,13 @@ class BlockBuilder:
         pending = [root]
         while True:
             value = pending[-1]
+            if value in done:
+                pending.pop()
+                continue
             parts = _parts(value)
             waiting = [p for p in parts if isinstance(p, _COMPOUND) and p not in done]
             if waiting:
-                pending.append(waiting[0])
+                pending += reversed(waiting)
                 continue
             self._check(value, parts)
             normal = _with_parts(value, parts, tuple(done.get(part, part) for part in parts))

@@ -153,7 +153,7 @@ class IRBuilder:
             advice = "write `@T.prim_func(s_tir=True)`"
             raise MISPLACED.error("only an S-TIR function has blocks", self.loc, help=advice)
         function.has_blocks = True
-        return BlockFrame(self, name)
+        return BlockFrame(self, name, checked=function.check_well_formed)
 
     def scalar(self, value: ir.Scalar) -> ir.PrimExpr:
         """A Python number with the dtype that it has in a script."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tvmscript import ir, relations
-from tvmscript.builder.annotations import check_annotation
 from tvmscript.builder.block_builder import BlockBuilder
 from tvmscript.builder.frame import INCOMPLETE, MISPLACED, REPEATED, Frame, built
 from tvmscript.builder.module import enclosing_module, function_attrs, publish
@@ -93,7 +92,7 @@ class FunctionFrame(SeqExprFrame):
         """Set `output`, and raise if it cannot have the type `ret_ty`."""
         self.output = output = self.block_builder.normalize(value)
         if self.ret_ty is not None:
-            check_annotation(self.ret_ty, ir.type_of(output), self.builder.loc)
+            self.block_builder.require_fit(self.ret_ty, ir.type_of(output))
 
     def _start(self) -> None:
         if self.local:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING, Any
 
 from tvmscript import ir
@@ -17,6 +17,11 @@ BAD_REMAP = Rule(
     "E0414", "axis-remap", "`T.axis.remap` takes one letter, S or R, for each loop variable."
 )
 BAD_REGION = Rule("E0415", "region", "A region has one index or slice for each dimension.")
+CLAUSE_SCOPE = Rule(
+    "E0418",
+    "block-clause-scope",
+    "A block's axes and `T.where` are evaluated outside it, and its other clauses before its body.",
+)
 
 _LETTERS = {"S": ir.AxisKind.SPATIAL, "R": ir.AxisKind.REDUCE}
 
@@ -47,8 +52,9 @@ class BlockFrame(BodyFrame):
 
     description = "a block"
 
-    def __init__(self, builder: IRBuilder, name: str) -> None:
+    def __init__(self, builder: IRBuilder, name: str, *, checked: bool = True) -> None:
         super().__init__(builder)
+        self._checked = checked
         self.name = name
         self.axes: list[ir.BlockAxis] = []
         self.buffers: list[ir.Buffer] = []
@@ -142,4 +148,29 @@ class BlockFrame(BodyFrame):
             dict(self.attrs),
             span=self.loc,
         )
+        if self._checked:
+            _check_scopes(block)
         self.builder.add(block)
+
+
+def _check_scopes(block: ir.Block) -> None:
+    """Raise if a clause uses a name that is bound only later, wherever the clause is written."""
+    later: set[ir.Node] = {each.var for each in block.body if isinstance(each, ir.Bind)}
+    later |= {s.buffer for s in block.body if isinstance(s, (ir.AllocBuffer, ir.DeclBuffer))}
+    if later:
+        _refuse_uses([*(block.reads or ()), *(block.writes or ()), *(block.init or ())], later)
+        _refuse_uses([size for buffer in block.buffers for size in buffer.shape], later)
+    later.update(block.buffers, [axis.var for axis in block.axes])
+    for axis in block.axes:
+        if not isinstance(axis.value, ir.PrimVar) or axis.value in later:
+            _refuse_uses([axis.value], later, axis.span)
+    if block.predicate is not None:
+        _refuse_uses([block.predicate], later)
+
+
+def _refuse_uses(clauses: Sequence[ir.Node], later: Set[ir.Node], span: Span | None = None) -> None:
+    for clause in clauses:
+        for symbol in ir.find(clause, ir.Symbol):
+            if symbol in later:
+                message = f"`{symbol.name}` has no value yet where the block evaluates this"
+                raise CLAUSE_SCOPE.error(message, span or clause.span)

@@ -27,6 +27,7 @@ from tvmscript.parser.values import (
     describe,
     wrong_value,
 )
+from tvmscript.parser.vocabulary import missing
 
 UNDEFINED_NAME = Rule(
     "E0110", "undefined-name", "A name is bound before its use, in the script or around it."
@@ -202,8 +203,6 @@ def _call_from_tir(
         raise BAD_ARGUMENTS.error(f"TIR cannot call the Relax function `{callee.name}`")
     if kwargs:
         raise BAD_ARGUMENTS.error("a TIR function takes no keyword arguments")
-    if any(isinstance(arg, Data) for arg in args):
-        raise unsupported("passing a pointer", help="pass the buffer itself")
     operands = [arg if isinstance(arg, ir.Buffer) else cx.scalar(arg) for arg in args]
     return cx.builder.prim_call(callee, *operands)
 
@@ -217,6 +216,8 @@ def _check_arguments(word: Word, args: list[object], kwargs: dict[str, object]) 
     if not any(each.kind is each.VAR_KEYWORD for each in parameters):
         names = [each.name for each in parameters]
         for key in kwargs:
+            if f"{word.path}({key})" in missing.ARGUMENTS:
+                raise unsupported(f"the argument `{key}` of `{word.path}`") from None
             if key not in names:
                 message = f"`{word.path}` has no argument `{key}`"
                 raise BAD_ARGUMENTS.error(message, help=did_you_mean(key, names)) from None

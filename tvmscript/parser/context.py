@@ -10,7 +10,7 @@ from tvmscript import ir
 from tvmscript.builder import FunctionFrame, IRBuilder, PrimFuncFrame
 from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, Span
 from tvmscript.parser.errors import BAD_VALUE, TOO_LARGE, Silenced, unsupported
-from tvmscript.parser.values import BufferType, Members, wrong_value
+from tvmscript.parser.values import BufferType, Data, Members, wrong_value
 from tvmscript_grammar import nodes
 
 INTERNAL = Rule(
@@ -171,6 +171,8 @@ class Context:
             if value in self.scalar_values:
                 return self.scalar_values[value]
             raise unsupported(f"computing with `{value.name}`, the scalar result of a call,")
+        if isinstance(value, Data):
+            raise unsupported("a pointer")
         if isinstance(value, ir.BufferRegion):
             raise unsupported("a slice as a vector")
         if isinstance(value, ir.Expr) and isinstance(ir.type_of(value), ir.IncompleteType):

@@ -47,11 +47,16 @@ class Evaluator(Context):
         if not isinstance(target, (nodes.Tuple, nodes.List)):
             yield target, value
             return
-        parts = iterate(self, value)
-        if len(parts) != len(target.elts):
-            message = f"{len(parts)} values cannot be unpacked into {len(target.elts)} names"
+        parts, elements = list(iterate(self, value)), list(target.elts)
+        for at, element in enumerate(elements):
+            if isinstance(element, nodes.Starred) and len(parts) >= len(elements) - 1:
+                end = at + 1 + len(parts) - len(elements)
+                elements[at], parts[at:end] = element.value, [parts[at:end]]
+                break
+        if len(parts) != len(elements):
+            message = f"{len(parts)} values cannot be unpacked into {len(elements)} names"
             raise BAD_VALUE.error(message, self.span(target))
-        for element, part in zip(target.elts, parts, strict=True):
+        for element, part in zip(elements, parts, strict=True):
             yield from self.unpack(element, part)
 
     def name_of(self, target: nodes.Expression) -> str:

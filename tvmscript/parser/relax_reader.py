@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from tvmscript import ir
-from tvmscript.builder import DataflowFrame, FunctionFrame, SeqExprFrame, check_annotation
+from tvmscript.builder import DataflowFrame, FunctionFrame, SeqExprFrame
 from tvmscript.diagnostics import Rule, ScriptError
 from tvmscript.parser.arithmetic import CONSTANTS, binary
 from tvmscript.parser.decorators import script_decorator
@@ -89,7 +89,6 @@ class RelaxReader(BodyReader):
         if arg.annotation is None:
             # The error waits until the body has shown what type to offer.
             self.cx.failures += 1
-            frame.check_well_formed = False
         ty = ir.IncompleteType() if arg.annotation is None else self._type(arg.annotation)
         self.at(arg)
         if isinstance(ty, ir.PrimType):
@@ -167,8 +166,10 @@ class RelaxReader(BodyReader):
             cast = self._relax_value(value.value)
             var = self.builder.match_cast(cast, value.ty, name, output=output)
             if ty is not None:
-                check_annotation(ty, var.ty, self.builder.loc)
-        elif isinstance(value, (ir.Expr, tuple, int, float)) or ty is not None:
+                self.builder.block_builder.require_fit(ty, var.ty)
+        elif isinstance(value, (ir.Expr, tuple, int, float)) or (
+            ty and not isinstance(value, Unnamed)
+        ):
             expression = self._relax_value(value)
             var = self.builder.emit(expression, name, ty, output=output)
             if isinstance(expression, ir.PrimExpr) or expression in cx.scalar_values:
@@ -205,8 +206,10 @@ class RelaxReader(BodyReader):
     def _function(self, node: nodes.FunctionDef) -> None:
         cx = self.cx
         options = script_decorator(cx, node)
-        if options is None or options.path != "R.function":
-            raise NOT_SCRIPT.error("a nested function needs `@R.function`", self.cx.head(node))
+        if options is None:
+            raise NOT_SCRIPT.error("a nested function needs `@R.function`", cx.head(node))
+        if options.path != "R.function":
+            raise unsupported("a TIR function inside a Relax function", cx.head(node))
         self._require_open()
         block, var = self.builder.block_builder, None
         options = replace(options, check_well_formed=block.function.check_well_formed)

@@ -102,7 +102,7 @@ class BodyReader:
     def _other(self, statement: nodes.Stmt) -> None:
         if isinstance(statement, nodes.ErrorStmt):
             raise Silenced
-        if not isinstance(statement, nodes.Pass):
+        if not isinstance(statement, (nodes.Pass, nodes.Nonlocal)):
             raise NOT_SCRIPT.error(
                 f"this kind of statement has no meaning in {self.language}", self.cx.head(statement)
             )

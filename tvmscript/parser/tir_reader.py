@@ -1,6 +1,6 @@
 """Reading a TIR function."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
@@ -52,6 +52,7 @@ class TirReader(BodyReader):
                 self._parameter(frame, arg)
             if node.returns and not _is_none(node.returns):
                 cx.report(unsupported("a TIR function that returns a value"), node.returns)
+                self._has_signature = False
             self.read_body(node.body)
             if not self._has_signature:
                 raise Silenced  # a parameter or a size may be missing, so its type is not known
@@ -158,17 +159,24 @@ class TirReader(BodyReader):
         self.builder.store(load.buffer, load.indices, self.cx.scalar(value))
 
     def _remap(self, target: nodes.Expression, remap: Remap) -> None:
-        names = self._names(target, len(remap.loop_vars), "axes")
+        names = self._variable_names(target, len(remap.loop_vars))
         block = self.builder.innermost(BlockFrame, "an axis")
-        for name, var in zip(names, block.remap(remap.kinds, remap.loop_vars, names), strict=True):
-            self.cx.bind(name, var)
+        for name, value in self._distribute(
+            target, block.remap(remap.kinds, remap.loop_vars, names)
+        ):
+            self.cx.bind(name, value)
 
-    def _names(self, target: nodes.Expression, count: int, what: str) -> list[str]:
-        elements = target.elts if isinstance(target, (nodes.Tuple, nodes.List)) else [target]
-        if len(elements) != count:
-            message = f"the {what} need {count} name{'s' * (count != 1)}, not {len(elements)}"
-            raise BAD_VALUE.error(message, self.cx.span(target))
-        return [self.cx.name_of(element) for element in elements]
+    def _distribute(self, target: nodes.Expression, values: Sequence[Any]) -> list[tuple[str, Any]]:
+        """Share out a nest's variables. One name takes a lone variable, or a list of several."""
+        is_single = isinstance(target, nodes.Name) and len(values) == 1
+        pairs = self.cx.unpack(target, values[0] if is_single else list(values))
+        return [(self.cx.name_of(name), value) for name, value in pairs]
+
+    def _variable_names(self, target: nodes.Expression, count: int) -> list[str]:
+        names = []
+        for name, share in self._distribute(target, range(count)):
+            names += [f"{name}_{at}" for at in share] if isinstance(share, list) else [name]
+        return names
 
     def _annotated(self, node: nodes.AnnAssign) -> None:
         cx = self.cx
@@ -217,6 +225,9 @@ class TirReader(BodyReader):
     def _jump(self, node: nodes.Return | nodes.Break | nodes.Continue) -> None:
         raise unsupported(f"`{type(node).__name__.lower()}` in TIR")
 
+    def _function(self, node: nodes.FunctionDef) -> None:
+        raise unsupported("a function or a macro inside a TIR function", self.cx.head(node))
+
     # Compound statements. If the head fails, the body is still read for its own errors.
 
     def _header(self, node: nodes.Expression, make: Callable[[], _F]) -> _F | None:
@@ -238,7 +249,7 @@ class TirReader(BodyReader):
     def _for(self, node: nodes.For) -> None:
         frame = self._header(node.iter, lambda: self._loops(node))
         if frame:
-            self._nested(frame, node.body, [(var.name, var) for var in frame.vars])
+            self._nested(frame, node.body, self._distribute(node.target, frame.vars))
         else:
             self._nested(None, node.body, [(name, POISON) for name in bound_names(node.target)])
         self._refuse_else(node)
@@ -252,7 +263,7 @@ class TirReader(BodyReader):
             loops = cx.value(head)
         nest = expect(loops, Loops, "`range(...)`, `T.grid(...)` or another kind of loop")
         self.builder.loc = self.cx.head(node)
-        return nest.frame(self._names(node.target, nest.depth, "loops"))
+        return nest.frame(self._variable_names(node.target, nest.depth))
 
     def _while(self, node: nodes.While) -> None:
         def loop() -> Frame:
@@ -309,6 +320,7 @@ class TirReader(BodyReader):
         nodes.Return: _jump,
         nodes.Break: _jump,
         nodes.Continue: _jump,
+        nodes.FunctionDef: _function,
         nodes.For: _for,
         nodes.While: _while,
         nodes.If: _if,

@@ -1,5 +1,6 @@
 """What an expression can stand for, apart from Python's constants and IR nodes."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -195,12 +196,12 @@ def as_dtype(value: object) -> str:
     name = expect(value, str, "a dtype")
     if name not in ir.dtypes.NUMERIC:
         element, _, lanes = name.partition("x")
-        if (lanes and element in ir.dtypes.NUMERIC) or name.startswith(_OTHER_DTYPES):
+        if (lanes and element in ir.dtypes.NUMERIC) or _OTHER_DTYPES.fullmatch(name):
             raise unsupported(f"the dtype {name!r}")
     return ir.dtypes.validate(name)
 
 
-_OTHER_DTYPES = ("float8_", "float6_", "float4_", "int4", "uint4", "handle", "void")
+_OTHER_DTYPES = re.compile(r"float[468](_.*)?|u?int[124](x.*)?|handle|void")
 
 
 def as_attrs(value: object) -> dict[str, Any]:

@@ -49,9 +49,12 @@ def _prim_func(
 def add_attrs(attrs: dict[str, Any], more: object) -> None:
     """Add the entries of a script's dict to a frame's attributes."""
     for key, value in as_attrs(more).items():
-        if key in attrs:
+        if key not in attrs:
+            attrs[key] = value
+        elif isinstance(attrs[key], dict) and isinstance(value, dict):
+            add_attrs(attrs[key], value)
+        else:
             raise REPEATED_ATTRIBUTE.error(f"the attribute {key!r} is already set")
-        attrs[key] = value
 
 
 @word("I.module_attrs")

@@ -58,7 +58,7 @@ def _declare_operation(op: BinaryOp) -> None:
         return unfolded(cx, op, cx.scalar(a), cx.scalar(b))
 
     @word(*(f"T.{name}" for name in _FOLDING.get(op, "").split()))
-    def folding(cx: Context, a: object, b: object) -> ir.PrimExpr:
+    def folding(cx: Context, a: object, b: object, *, dtype: object = None) -> ir.PrimExpr:
         return ir.binary(op, *scalar_operands(cx, op, a, b), cx.builder.loc)
 
 
