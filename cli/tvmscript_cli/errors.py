@@ -1,0 +1,36 @@
+"""The failures that are the command's own, and not a script's."""
+
+from collections.abc import Iterable
+
+from tvmscript.diagnostics import Diagnostic, ScriptError, Span, did_you_mean
+
+
+class CommandError(ScriptError):
+    """Something is wrong with a file or an input. It is shown as a diagnostic with no code."""
+
+    def __init__(self, message: str, span: Span | None = None, help: str | None = None) -> None:
+        super().__init__([Diagnostic("", "error", message, span, help=help)])
+
+
+class UsageError(CommandError):
+    """The command line is wrong, whatever the files hold."""
+
+
+def suggest(name: str, known: Iterable[str], plural: str) -> str:
+    """Advice on an unknown name: the closest of `known`, or else what there is."""
+    known = list(known)
+    listed = f"the {plural} are {some(known)}" if known else f"there are no {plural}"
+    return did_you_mean(name, known) or listed
+
+
+def some(names: Iterable[str], limit: int = 6) -> str:
+    """A few names in backticks, and a count of the rest."""
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > limit:
+        quoted[limit - 1 :] = [f"{len(quoted) - limit + 1} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+
+
+def count(number: int, noun: str) -> str:
+    """`1 file`, `2 files`."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,120 @@
+"""Reading and writing the files that a command line names. `-` is a standard stream."""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import decode_source
+from pathlib import Path
+
+from tvmscript.diagnostics import Source
+from tvmscript_cli.errors import CommandError, UsageError
+from tvmscript_cli.terminal import Code, write_code
+
+
+@contextmanager
+def _explaining(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CommandError(f"cannot {action} `{path}`: {error.strerror or error}") from None
+
+
+def read_bytes(path: str) -> bytes:
+    """All of a file, or of standard input."""
+    with _explaining("read", path):
+        if path == "-":
+            return sys.stdin.buffer.read()
+        with open(path, "rb") as file:
+            return file.read()
+
+
+def read_source(path: str) -> Source:
+    """A script's text, decoded as Python would."""
+    name = "<stdin>" if path == "-" else path
+    try:
+        return Source(decode_source(read_bytes(path)), name)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise CommandError(
+            f"cannot read `{name}` as Python source: {error}",
+            help="save it as UTF-8, or name its encoding in a first line like `# coding: latin-1`",
+        ) from None
+
+
+class Output:
+    """Where a result goes. Make it before the work, so that a bad path fails at once."""
+
+    def __init__(self, path: str, inputs: Iterable[str | None] = ()) -> None:
+        self.path = path
+        self.is_stdout = path == "-" or _is_stdout(path)
+        if self.is_stdout:
+            return
+        if os.path.isdir(path) or not os.path.basename(path):
+            raise CommandError(f"cannot write `{path}`: it is not the name of a file")
+        if not os.path.isdir(os.path.dirname(path) or "."):
+            raise CommandError(f"cannot write `{path}`: its directory does not exist")
+        if os.path.exists(path) and not os.access(path, os.W_OK):
+            raise CommandError(f"cannot write `{path}`: it is read-only")
+        for each in filter(None, inputs):
+            if os.path.isfile(path) and os.path.isfile(each) and os.path.samefile(path, each):
+                raise UsageError(f"the output `{path}` is also an input")
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.is_stdout and sys.stdout.isatty()
+
+    def write_code(self, code: Code) -> None:
+        """Write a program: highlighted on a terminal, and in UTF-8 anywhere else."""
+        if self.is_terminal:
+            write_code(code)
+        else:
+            self.write((code.text.rstrip("\n") + "\n").encode())
+
+    def write(self, data: bytes) -> None:
+        """Replace a file all at once or not at all. Devices and pipes are written as they are."""
+        if self.is_stdout:
+            _write_stdout(data)
+            return
+        with _explaining("write", self.path):
+            if _is_stream(self.path):
+                with open(self.path, "ab") as stream:
+                    stream.write(data)
+            else:
+                _replace(Path(os.path.realpath(self.path)), data)
+
+
+def _is_stdout(path: str) -> bool:
+    try:
+        return path != os.devnull and os.path.samestat(os.stat(path), os.fstat(1))
+    except OSError:
+        return False
+
+
+def _is_stream(path: str) -> bool:
+    """A descriptor's name may lead to a plain file, such as a log, that is not ours to replace."""
+    names_descriptor = re.fullmatch(r"/dev/(stdin|stderr|fd/\d+)|/proc/\w+/fd/\d+", path)
+    return bool(names_descriptor) or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _write_stdout(data: bytes) -> None:
+    # An unbuffered stream, as under `python -u`, may take only a part.
+    rest = memoryview(data)
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".tvmscript-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                draft.chmod(stat.S_IMODE(path.stat().st_mode))
+            file.write(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,212 @@
+"""The command line: every command's options and help."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from tvmscript import Target
+from tvmscript.compiler import STAGES
+from tvmscript_cli.errors import UsageError, suggest
+
+_EXAMPLES = """\
+examples:
+  tvmscript check net.py
+  tvmscript run net.py --input x=x.npy --params weights.npz -o out.npz
+  tvmscript print net.py --stage fused
+  tvmscript build net.py --emit asm -o net.s
+
+`tvmscript COMMAND --help` tells more. A script is read, never run as Python.
+exit status: 0 for success, 1 for errors in the script or its inputs, 2 for wrong usage"""
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser whose errors look like all others."""
+
+    def __init__(self, **settings: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, help=f"see `{self.prog} --help`")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refuse what is left over here, where the command's own options are known."""
+        options, extra = super().parse_known_args(args, namespace)
+        for word in extra:
+            if word.startswith("--"):
+                flag = word.partition("=")[0]
+                flags = [each for action in self._actions for each in action.option_strings]
+                advice = suggest(flag, flags, "options")
+                raise UsageError(f"`{self.prog}` has no option `{flag}`", help=advice)
+        if extra:
+            self.error(f"unexpected argument `{extra[0]}`")
+        return options, extra
+
+
+class _Version(argparse.Action):
+    """Reads the package's metadata, which is slow, only when asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"tvmscript {version('tvmscript')}")
+        parser.exit()
+
+
+class _Assignments(argparse.Action):
+    """Collects the (name, value) pairs of a repeated option in a dict."""
+
+    def __call__(self, parser: Any, namespace: Any, pair: Any, flag: str | None = None) -> None:
+        name, value = pair
+        if name in (earlier := getattr(namespace, self.dest)):
+            parser.error(f"{flag} gives `{name}` twice")
+        setattr(namespace, self.dest, {**earlier, name: value})
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    """The options of a command line. `command` names a module of `tvmscript_cli.commands`."""
+    parser = _Parser(
+        prog="tvmscript",
+        description="Check, print, compile and run TVMScript, without Apache TVM.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    for add in (_add_check, _add_print, _add_build, _add_run, _add_registries):
+        add(commands)
+    options = parser.parse_args(argv)
+    if options.command is None:
+        parser.error(f"a command is needed: {', '.join(commands.choices)}")
+    return options
+
+
+def _command(
+    commands: Any, name: str, summary: str, examples: Iterable[str], details: str = ""
+) -> argparse.ArgumentParser:
+    lines = "".join(f"\n  tvmscript {name} {example}".rstrip() for example in examples)
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.\n\n{details}",
+        epilog=f"examples:{lines}",
+    )
+    return parser
+
+
+def _add_script(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the script, or - for standard input")
+    parser.add_argument("--name", help="the module or function to read, if the file has several")
+    parser.add_argument(
+        "--target",
+        type=_target,
+        default="llvm",
+        help="a kind, 'KIND -option=value' or JSON (default: llvm, for this machine)",
+    )
+    parser.add_argument(
+        "--params", metavar="W.npz", help="weights to bind to the Relax parameters of their names"
+    )
+
+
+def _add_check(commands: Any) -> None:
+    examples = ["net.py kernels/*.py", "- < net.py"]
+    parser = _command(commands, "check", "report the errors in scripts", examples)
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a file, or - for standard input")
+
+
+def _add_print(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "print",
+        "print a script, as it was read or after a stage of the compiler",
+        ["net.py", "net.py --stage fused", "net.py --stage scheduled --target 'llvm -num-cores=1'"],
+        "stages:" + "".join(f"\n  {name:<11}{effect}" for name, effect in STAGES.items()),
+    )
+    _add_script(parser)
+    parser.add_argument(
+        "--stage", choices=STAGES, default="checked", metavar="STAGE", help="default: checked"
+    )
+
+
+def _add_build(commands: Any) -> None:
+    examples = ["net.py --emit llvm", "net.py --emit asm --target 'llvm -mcpu=skylake' -o net.s"]
+    parser = _command(commands, "build", "compile a script to LLVM IR or assembly", examples)
+    _add_script(parser)
+    parser.add_argument("--emit", choices=("llvm", "asm"), required=True, help="what to write")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", default="-", help="where to (default: standard output)"
+    )
+
+
+def _add_run(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "run",
+        "compile one function, run it and summarise its results",
+        [
+            "net.py --dim n=197",
+            "net.py --input x=x.npy --params weights.npz -o out.npz",
+            "kernels.py --entry saxpy --inputs xy.npz --input alpha=0.5",
+        ],
+        "What is not given is filled with seeded random data.\n"
+        "The results of a TIR function are the buffers that it writes.",
+    )
+    _add_script(parser)
+    add = parser.add_argument
+    add("--entry", metavar="NAME", help="the function (default: main, or the only public one)")
+    add(
+        "--input",
+        type=_assignment,
+        action=_Assignments,
+        default={},
+        metavar="NAME=VALUE",
+        help="one argument: a .npy file, a number, or a shape such as 2,3; repeatable",
+    )
+    add("--inputs", metavar="A.npz", help="arguments by name; --input overrides them")
+    add(
+        "--dim",
+        type=_dimension,
+        action=_Assignments,
+        default={},
+        metavar="NAME=SIZE",
+        help="the value of a symbolic size; repeatable",
+    )
+    add("--seed", type=_natural, default=0, help="the seed of the random data (default: 0)")
+    add(
+        "-o",
+        "--output",
+        metavar="OUT.npz",
+        help="save the results: as output, or output.0, output.1, ..., or by buffer name",
+    )
+
+
+def _add_registries(commands: Any) -> None:
+    ops = _command(commands, "ops", "list the operators, or describe one", ["", "R.nn.conv2d"])
+    ops.add_argument("name", nargs="?", metavar="NAME", help="R.nn.relu, nn.relu or relax.nn.relu")
+    kinds = _command(commands, "targets", "list the target kinds, or one's options", ["", "llvm"])
+    kinds.add_argument("kind", nargs="?", metavar="KIND", help="a kind, such as llvm")
+
+
+def _target(text: str) -> Target:
+    try:
+        return Target(text)
+    except ValueError as error:
+        advice = "`tvmscript targets` lists the kinds, and `tvmscript targets KIND` their options"
+        raise UsageError(f"bad --target: {error}", help=advice) from None
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not name or not value:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not `{text}`")
+    return name, value
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, value = _assignment(text)
+    return name, _natural(value)
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0, not `{text}`")
+    return int(text)
