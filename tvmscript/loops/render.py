@@ -1,6 +1,7 @@
 """Writing a nest as TIR loops, which `recognise` reads back as the same nest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tvmscript import ir
 from tvmscript.compute.nest import Axis, Nest, Reduction
@@ -28,24 +29,31 @@ def render(nest: Nest) -> ir.Stmt:
     else:
         total = ir.Buffer("total", (), reduction.result.dtype, "local")[()]
         value = ir.substitute(nest.value, {reduction.result: total})
-        body = (ir.AllocBuffer(total.buffer), *_reduce(reduction, total), store(nest.target, value))
+        body = (
+            ir.AllocBuffer(total.buffer),
+            *_reduce(nest, reduction, total),
+            store(nest.target, value),
+        )
     (statement,) = loop_over(nest.axes or (Axis(ir.PrimVar("once"), ir.scalar(1)),), body)
-    assert isinstance(statement, ir.For)
-    return ir.For(statement.start, statement.extent, statement.var, statement.body, span=nest.span)
+    return replace(statement, span=nest.span)
 
 
-def _reduce(reduction: Reduction, total: ir.BufferLoad) -> ir.Body:
+def _reduce(nest: Nest, reduction: Reduction, total: ir.BufferLoad) -> ir.Body:
     first = store(total, reduction.initial)
     update = store(total, reduction.combiner.combine(total, reduction.term))
     if reduction.ordered:
         return (first, *loop_over(reduction.axes, (update,)))
     # A block's reduce axes are what allows the terms to be reordered.
-    names = {axis.var: ir.PrimVar(f"v_{axis.var.name}") for axis in reduction.axes}
-    axes = tuple(
-        ir.BlockAxis(
-            ir.AxisKind.REDUCE, ir.Range(ir.scalar(0), axis.extent), axis.var, names[axis.var]
-        )
-        for axis in reduction.axes
+    spatial = (axis for axis in nest.axes if ir.uses(update, [axis.var]))
+    axes = (
+        *(_block_axis(ir.AxisKind.SPATIAL, axis) for axis in spatial),
+        *(_block_axis(ir.AxisKind.REDUCE, axis) for axis in reduction.axes),
     )
-    block = ir.Block(reduction.combiner.value, axes, body=(ir.substitute(update, names),))
+    update = ir.substitute(update, {axis.value: axis.var for axis in axes})
+    block = ir.Block(reduction.combiner.value, axes, body=(update,))
     return (first, *loop_over(reduction.axes, (block,)))
+
+
+def _block_axis(kind: ir.AxisKind, axis: Axis) -> ir.BlockAxis:
+    domain = ir.Range(ir.scalar(0), axis.extent)
+    return ir.BlockAxis(kind, domain, axis.var, ir.PrimVar(f"v_{axis.var.name}"))

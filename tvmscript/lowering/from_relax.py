@@ -10,7 +10,7 @@ from tvmscript.loops import Nest
 from tvmscript.lowering import rules
 from tvmscript.lowering.errors import NOT_COMPILED, UNKNOWN_TYPE
 from tvmscript.lowering.from_tir import call_steps
-from tvmscript.lowering.graph import Graph, Guard, Parameter, Step, writes
+from tvmscript.lowering.graph import Graph, Guard, Parameter, Step, copy_of, writes
 from tvmscript.lowering.matching import Matcher, Values, placeholder, require_bound
 from tvmscript.relations import infer_call
 
@@ -24,12 +24,6 @@ def relax_graph(
 
 def tir_functions(module: ir.IRModule) -> dict[str, ir.PrimFunc]:
     return {name: f for name, f in module.functions.items() if isinstance(f, ir.PrimFunc)}
-
-
-def copy_of(source: ir.Buffer, span: Span | None) -> Nest:
-    """A nest that copies a buffer to a fresh one."""
-    axes = loops.fresh_axes(source.shape)
-    return loops.simplify(Nest(replace(source), axes, source[loops.variables(axes)], span=span))
 
 
 class _Tracer:
@@ -101,15 +95,12 @@ class _Tracer:
         if isinstance(value, (ir.Function, ir.GlobalVar)):
             raise NOT_COMPILED.error("a compiled function cannot return a function", span)
         if isinstance(value, ir.Buffer):
-            value = value if value in unclaimed else self._copy(value, span)
+            if value not in unclaimed:
+                self.steps.append(copy := copy_of(value, span))
+                value = copy.output
             unclaimed.discard(value)
             outputs.append(value)
         return value
-
-    def _copy(self, source: ir.Buffer, span: Span | None) -> ir.Buffer:
-        nest = copy_of(source, span)
-        self.steps.append(nest)
-        return nest.output
 
     def _run(self, function: ir.Function, values: Values) -> ir.Expr:
         self.active.add(function)
@@ -119,8 +110,10 @@ class _Tracer:
                     value = self._value(binding.value, values)
                 except ScriptError as error:
                     raise error.at(binding.span) from None
-                if isinstance(binding, ir.MatchCast):
-                    self._check(f"`{binding.var.name}`", binding.ty, value, values, binding.span)
+                # An annotation may claim more than was inferred, just as `R.match_cast` does.
+                cast = [binding.ty] if isinstance(binding, ir.MatchCast) else []
+                for ty in dict.fromkeys((*cast, binding.var.ty)):
+                    self._check(f"`{binding.var.name}`", ty, value, values, binding.span)
                 values[binding.var] = value
         result = self._value(function.body.output, values)
         self._check(
@@ -233,12 +226,7 @@ class _Tracer:
         sizes: Values = {}
         self._pass(function, (*inputs.fields, *outputs), sizes, span)
         written = loops.written_params(function, tir_functions(self.module))
-        for param in written:
-            # Relax values never change, so a callee that scribbles on an input gets a copy.
-            if isinstance(given := sizes[param], ir.Buffer) and given not in outputs:
-                sizes[param] = self._copy(given, span)
-        passed = tuple(sizes[param] for param in function.params)
-        self.steps += call_steps(function, passed, tuple(outputs), sizes)
+        self.steps += call_steps(function, sizes, written, tuple(outputs))
         return result
 
 

@@ -5,32 +5,39 @@ from dataclasses import replace
 
 from tvmscript import ir, loops
 from tvmscript.loops import Nest
-from tvmscript.lowering.graph import Graph, Invocation, Parameter, Step, reads
+from tvmscript.lowering.graph import Graph, Invocation, Parameter, Step, copy_of, reads
 
 
 def tir_graph(function: ir.PrimFunc, functions: Mapping[str, ir.PrimFunc]) -> Graph:
     """The graph of a TIR function that is called from outside."""
     written = loops.written_params(function, functions)
-    steps = call_steps(function, function.params, written, {})
+    steps = call_steps(function, {param: param for param in function.params}, written, written)
     parameters = tuple(Parameter(param.name, param) for param in function.params)
     return Graph(function.name, parameters, {}, tuple(steps), written, None)
 
 
 def call_steps(
     function: ir.PrimFunc,
-    args: tuple[ir.Expr, ...],
+    values: Mapping[ir.Node, ir.Expr],
     written: tuple[ir.Buffer, ...],
-    sizes: Mapping[ir.Node, ir.Expr],
+    results: tuple[ir.Buffer, ...],
 ) -> list[Step]:
-    """The steps of one call, which writes the arguments `written`.
+    """The steps of one call, with `values` for the function's parameters and sizes.
 
-    `sizes` gives the function's symbolic sizes in the caller's terms.
+    The function writes its parameters `written`, but of the caller's buffers only `results` change.
     """
+    scratch = [param for param in written if values[param] not in results]
     nests = _as_nests(function)
     if nests is None:
-        return [Invocation(function, args, written, function.span)]
-    renamed: dict[ir.Node, ir.Node] = dict(sizes)
-    renamed.update(zip(function.params, args, strict=True))
+        given = {param: values[param] for param in scratch}
+        copies = {
+            p: copy_of(b, function.span) for p, b in given.items() if isinstance(b, ir.Buffer)
+        }
+        spoiled: dict[ir.Node, ir.Buffer] = {param: copy.output for param, copy in copies.items()}
+        args = tuple(spoiled.get(param, values[param]) for param in function.params)
+        call = Invocation(function, args, results, tuple(spoiled.values()), function.span)
+        return [*copies.values(), call]
+    renamed: dict[ir.Node, ir.Node] = {k: v for k, v in values.items() if k not in scratch}
     steps: list[Step] = []
     for nest in nests:
         if nest.output not in renamed:

@@ -51,7 +51,10 @@ class FunctionTable:
     def _share(self, function: ir.PrimFunc, name: str) -> ir.PrimFunc:
         """An equal function that is there already, or else this one, newly added."""
         sizes = [p.shape for p in function.params if isinstance(p, ir.Buffer)]
-        key = tuple(tuple(map(ir.static, shape)) for shape in sizes), len(list(ir.walk(function)))
+        key = (
+            tuple(tuple(map(ir.static, shape)) for shape in sizes),
+            len(ir.find(function, ir.Stmt)),
+        )
         alike = self._alike.setdefault(key, [])
         # An error at run time names a line, so code that can fail belongs to one line alone.
         if not any(map(loops.may_divide_by_zero, ir.walk(function.body))):

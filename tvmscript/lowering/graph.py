@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tvmscript import ir
 from tvmscript.diagnostics import Span
-from tvmscript.loops import Nest
+from tvmscript.loops import Nest, fresh_axes, simplify, variables
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -19,6 +19,8 @@ class Invocation:
     function: ir.PrimFunc
     args: tuple[ir.Expr, ...]
     written: tuple[ir.Buffer, ...]
+    spoiled: tuple[ir.Buffer, ...]
+    """Inputs that it overwrites. They are copies, made afresh for each call."""
     span: Span | None = None
 
 
@@ -58,6 +60,12 @@ class Graph:
         return replace(self, steps=tuple(steps))
 
 
+def copy_of(source: ir.Buffer, span: Span | None) -> Nest:
+    """A nest that copies a buffer to a fresh one."""
+    axes = fresh_axes(source.shape)
+    return simplify(Nest(replace(source), axes, source[variables(axes)], span=span))
+
+
 def writes(step: Step) -> tuple[ir.Buffer, ...]:
     return (step.output,) if isinstance(step, Nest) else step.written
 
@@ -89,11 +97,13 @@ def free_variables(step: Step) -> list[ir.PrimVar]:
 
 def known_at_load(graph: Graph) -> set[ir.Buffer]:
     """The weights, and all that can be computed from them alone before the first call."""
-    known, outputs = set(graph.weights), set(graph.outputs)
+    known = set(graph.weights)
+    calls = (step for step in graph.steps if isinstance(step, Invocation))
+    made_each_time = {*graph.outputs, *(buffer for call in calls for buffer in call.spoiled)}
     for step in graph.steps:
         if (
             isinstance(step, Nest)
-            and step.output not in outputs
+            and step.output not in made_each_time
             and known.issuperset(reads(step))
             and not free_variables(step)
         ):

@@ -34,7 +34,15 @@ def compute(
     result, nests = _run(
         name, lambda: rule(out, op.make_attrs(attrs), *map(_to_operand, operands)), span
     )
-    simplified = [loops.simplify(replace(nest.rewrite(_expand), span=span)) for nest in nests]
+
+    def placed(node: ir.Node) -> ir.Node | None:
+        """What can fail, in the backend or at run time, must point at the operator's call."""
+        if isinstance(node, ir.PrimCall) or loops.may_divide_by_zero(node):
+            node = replace(node, span=span)
+            return node if (expanded := _expand(node)) is None else expanded
+        return None
+
+    simplified = [loops.simplify(replace(nest.rewrite(placed), span=span)) for nest in nests]
     return _from_result(name, result, span), simplified
 
 

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+
+import tvmscript
+from programs import (
+    assert_close,
+    compile_main,
+    conv2d,
+    max_pool2d,
+    random,
+    relax_text,
+    run_relax,
+    tir_text,
+)
+
+
+@pytest.mark.parametrize("weights", ["", "a", "b"])
+@pytest.mark.parametrize(
+    ("m", "k", "n"),
+    [
+        (1, 300, 130),
+        (130, 300, 1),
+        (7, 1, 9),
+        (49, 67, 53),
+        (13, 2100, 17),
+        (301, 40, 259),
+        (5, 0, 40),
+    ],
+)
+def test_matrix_products_of_ragged_sizes(m, k, n, weights):
+    a, b, c = random(m, k), random(k, n, seed=1), random(n)
+    got = run_relax("return R.nn.relu(R.matmul(a, b) + c)", weights=weights, a=a, b=b, c=c)
+    assert_close(got, np.maximum(a @ b + c, 0))
+
+
+def test_one_compilation_serves_every_size():
+    shapes = {"a": ("b", "m", "k"), "b": ("b", "k", "n")}
+    main = compile_main(relax_text("return R.matmul(a, b)", shapes, a=random(1), b=random(1)))
+    for b, m, k, n in [
+        (1, 1, 1, 1),
+        (3, 17, 5, 33),
+        (2, 290, 600, 301),
+        (2, 3, 0, 4),
+        (0, 2, 3, 4),
+        (1, 0, 3, 9),
+    ]:
+        left, right = random(b, m, k), random(b, k, n, seed=1)
+        assert_close(main(left, right), left @ right)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out", "tolerance"),
+    [
+        ("float64", "float64", 1e-12),
+        ("float16", "float16", 2e-3),
+        ("int8", "int32", 0),
+        ("int64", "int64", 0),
+        ("uint8", "uint8", 0),
+    ],
+)
+def test_products_in_other_dtypes(dtype, out, tolerance):
+    a, b = random(19, 70, dtype=dtype), random(70, 45, dtype=dtype)
+    got = run_relax(f'return R.matmul(a, b, out_dtype="{out}")', weights="b", a=a, b=b)
+    wide = "float64" if tolerance else "int64"
+    assert got.dtype == out
+    assert_close(got, (a.astype(wide) @ b.astype(wide)).astype(out), tolerance)
+
+
+def test_attention_through_reshapes_and_transposes():
+    body = """
+        heads = R.permute_dims(R.reshape(x, (21, 3, 20)), [1, 0, 2])
+        scores = R.matmul(heads, R.permute_dims(heads, [0, 2, 1]))
+        mixed = R.permute_dims(R.matmul(scores, heads), [1, 0, 2])
+        return R.matmul(R.reshape(mixed, (21, 60)), w)
+    """
+    x, w = random(21, 60), random(60, 35)
+    heads = x.reshape(21, 3, 20).transpose(1, 0, 2)
+    mixed = (heads @ heads.transpose(0, 2, 1) @ heads).transpose(1, 0, 2)
+    assert_close(run_relax(body, weights="w", x=x, w=w), mixed.reshape(21, 60) @ w)
+
+
+@pytest.mark.parametrize("weights", ["", "wdg"])
+@pytest.mark.parametrize("shapes", [None, {"x": ("n", 3, "h", "w")}], ids=["static", "symbolic"])
+def test_a_network_of_each_kind_of_convolution(weights, shapes):
+    body = """
+        a = R.nn.relu(R.nn.conv2d(x, w, strides=2, padding=2))
+        b = R.nn.max_pool2d(a, pool_size=3, strides=2, padding=1)
+        c = R.nn.conv2d(b, d, padding=1, groups=36) + b
+        return R.nn.conv2d(c, g, groups=2)
+    """
+    x, w, d, g = (
+        random(2, 3, 29, 35),
+        random(36, 3, 5, 5),
+        random(36, 1, 3, 3),
+        random(44, 18, 1, 3),
+    )
+    pooled = max_pool2d(np.maximum(conv2d(x, w, 2, 2), 0), 3, 2, 1)
+    wanted = conv2d(conv2d(pooled, d, 1, 1, 36) + pooled, g, groups=2)
+    assert_close(run_relax(body, weights=weights, shapes=shapes, x=x, w=w, d=d, g=g), wanted)
+
+
+ACCUMULATE = tir_text(
+    "A: T.Buffer((37, 1100)), B: T.Buffer((1100, 29)), C: T.Buffer((37, 29))",
+    "for i, j, k in T.grid(37, 29, 1100):\n    C[i, j] += A[i, k] * B[k, j]",
+)
+
+
+def test_a_plain_loop_that_accumulates_is_tiled_too():
+    a, b, c = random(37, 1100), random(1100, 29), random(37, 29)
+    wanted = c + a @ b
+    compile_main(ACCUMULATE)(a, b, c)
+    assert_close(c, wanted)
+    assert "panels" in tvmscript.lower(tvmscript.parse(ACCUMULATE), stage="scheduled").script()
