@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 import signal
 import sys
 import threading
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import cycle
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
+_ERASE_LINE = "\r\x1b[K"
 _SPINNER_DELAY = 0.4  # seconds
 _LONGEST_HIGHLIGHTED = 300_000  # characters; highlighting more would take seconds
 
@@ -99,7 +103,7 @@ def working(message: str) -> Iterator[Callable[[str], None]]:
     """Long work that writes nothing. Yields a function that changes the spinner's message."""
     with _killed_by_interrupt(), ExitStack() as stack:
         current = [message]
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             done = threading.Event()
             spinner = threading.Thread(target=_spin, args=(lambda: current[0], done), daemon=True)
             spinner.start()
@@ -109,26 +113,17 @@ def working(message: str) -> Iterator[Callable[[str], None]]:
 
 
 def _spin(message: Callable[[], str], done: threading.Event) -> None:
+    """Drawn without rich, which takes seconds to import in a thread while the main one is busy."""
     if done.wait(_SPINNER_DELAY):
         return
-    from rich.live import Live
-    from rich.spinner import Spinner
-    from rich.text import Text
-
-    console = _console(sys.stderr)
-    spinner = Spinner("line" if console.options.ascii_only else "dots", style="cyan")
-    with Live(
-        spinner,
-        console=console,
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    ) as live:
-        console.show_cursor()  # Ctrl-C leaves no chance to do it later.
-        while not done.wait(0.08):
-            spinner.update(text=Text(visible(message())))
-            live.refresh()
+    for frame in cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏" if sys.stderr.encoding == "utf-8" else "-\\|/"):
+        text, columns = f"{frame} {visible(message())}", shutil.get_terminal_size().columns
+        while width(text) >= columns:  # A line that wraps cannot be erased.
+            text = text[:-1]
+        print(_ERASE_LINE + text, end="", file=sys.stderr, flush=True)
+        if done.wait(0.08):
+            break
+    print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
 
 
 @contextmanager

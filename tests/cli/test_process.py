@@ -71,7 +71,6 @@ def test_ctrl_c_stops_native_code(script):
         assert process.wait(30) == -signal.SIGINT
         shown += b"".join(chunks)
     assert b"Traceback" not in shown
-    assert shown.rfind(b"\x1b[?25h") > shown.rfind(b"\x1b[?25l"), "the cursor is left hidden"
 
 
 def test_a_closed_pipe_is_quiet():
