@@ -12,7 +12,8 @@ from tvmscript.loops.simplify import inside, is_unit
 
 _TYPICAL_LANES = 8
 # Instructions for each element that is loaded or stored one lane at a time.
-_STRIDED_COST = 1.0
+_GATHER_COST = 1.0
+_SCATTER_COST = 1.5
 _IRREGULAR_COST = 3.0
 # Instructions to merge the lanes of a reduction's vector into one total.
 _MERGE_COST = 8
@@ -79,11 +80,11 @@ def _cost(nest: Nest, axis: Axis, analyzer: Analyzer, adaptable: Collection[ir.B
     extent = max(1, estimate(axis.extent))
     share = -(-extent // _TYPICAL_LANES) / extent
 
-    def access(load: ir.BufferLoad) -> float:
+    def access(load: ir.BufferLoad, strided: float = _GATHER_COST) -> float:
         step = ir.scalar(1) if load.buffer in adaptable else stride(analyzer, load, axis)
         if step is None:
             return _IRREGULAR_COST
-        return share if ir.static(step) in (0, 1) else _STRIDED_COST
+        return share if ir.static(step) in (0, 1) else strided
 
     def vectorised(expr: ir.PrimExpr) -> float:
         return (1 + arithmetic_cost(expr)) * share + sum(map(access, ir.find(expr, ir.BufferLoad)))
@@ -92,5 +93,5 @@ def _cost(nest: Nest, axis: Axis, analyzer: Analyzer, adaptable: Collection[ir.B
     if nest.reduction is not None:
         terms = points(nest.reduction.axes) * vectorised(nest.reduction.term)
     if axis in nest.axes:
-        return terms + vectorised(nest.value) + access(nest.target)
+        return terms + vectorised(nest.value) + access(nest.target, _SCATTER_COST)
     return terms + arithmetic_cost(nest.value) + _MERGE_COST

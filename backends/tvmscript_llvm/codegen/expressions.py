@@ -30,13 +30,17 @@ class Ranges:
         self._buffers = buffers
         self._axes = axes
         self._analyzer: Analyzer | None = None
+        self._inner: dict[ir.For, Ranges] = {}
         self._terms: dict[tuple[ir.Node, ...], Terms] = {}
 
     def within(self, loop: ir.For) -> "Ranges":
-        plain = ir.static(loop.start) == 0 and loop.step is None
-        if not plain or ir.find(loop.extent, ir.BufferLoad):
-            return self
-        return Ranges(self._buffers, (*self._axes, Axis(loop.var, loop.extent)))
+        """The ranges inside a loop. Its unrolled copies share them, and their answers."""
+        if loop not in self._inner:
+            plain = ir.static(loop.start) == 0 and loop.step is None
+            bounded = plain and not ir.find(loop.extent, ir.BufferLoad)
+            axes = (*self._axes, Axis(loop.var, loop.extent))
+            self._inner[loop] = Ranges(self._buffers, axes) if bounded else self
+        return self._inner[loop]
 
     def terms(self, element: ir.BufferLoad) -> Terms:
         key = (element.buffer, *element.indices)

@@ -23,6 +23,18 @@ def schedule(module: ir.IRModule, machine: Machine) -> ir.IRModule:
     return ir.IRModule(functions)
 
 
+def _tidy(body: ir.Body) -> ir.Body:
+    """Fold the sums and products of constants that putting values in for axes leaves behind."""
+
+    def fold(node: ir.Node) -> ir.Node | None:
+        match node:
+            case ir.Binary(ir.BinaryOp.ADD | ir.BinaryOp.MUL as op, a, b, ir.dtypes.INDEX):
+                return ir.binary(op, a, b, node.span)
+        return None
+
+    return ir.rewrite(body, fold)
+
+
 class _Scheduler:
     def __init__(self, function: ir.PrimFunc, machine: Machine) -> None:
         self.function = function
@@ -38,8 +50,8 @@ class _Scheduler:
             statement: nest for statement in statements if (nest := self._recognise(statement))
         }
         if 1 < len(nests) == len(statements) and (depth := loops.shared_depth([*nests.values()])):
-            return self._by_rows([*nests.values()], local, depth)
-        scheduled = {statement: self._alone(nest) for statement, nest in nests.items()}
+            return _tidy(self._by_rows([*nests.values()], local, depth))
+        scheduled = {statement: _tidy(self._alone(nest)) for statement, nest in nests.items()}
 
         def splice(body: ir.Body) -> ir.Body:
             return tuple(part for each in body for part in scheduled.get(each, (each,)))
