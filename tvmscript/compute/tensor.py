@@ -3,36 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextvars import ContextVar
-from typing import TypeVar
 
 from tvmscript import ir
 from tvmscript.compute.nest import Combiner, Nest, Reduction, fresh_axes, variables
+from tvmscript.compute.recording import add_step
 
 Tensor = ir.Buffer
 """An operand or a result: it has `shape` and `dtype`, and `x[i, j]` is an element."""
 Index = tuple[ir.PrimExpr, ...]
 
-Result = TypeVar("Result")
-
-_recording: ContextVar[list[Nest]] = ContextVar("recording")
-
-
-def record(rule: Callable[[], Result]) -> tuple[Result, list[Nest]]:
-    """Run a compute rule, and collect the loop nests that it makes, in order."""
-    nests: list[Nest] = []
-    token = _recording.set(nests)
-    try:
-        return rule(), nests
-    finally:
-        _recording.reset(token)
-
 
 def _define(nest: Nest) -> Tensor:
-    nests = _recording.get(None)
-    if nests is None:
-        raise RuntimeError("tensors can be computed only inside an operator's compute rule")
-    nests.append(nest)
+    add_step(nest)
     return nest.output
 
 

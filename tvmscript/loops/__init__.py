@@ -15,6 +15,7 @@ from tvmscript.loops.axes import (
 from tvmscript.loops.effects import (
     DIVISIONS,
     function_calls,
+    has_effects,
     may_divide_by_zero,
     view_roots,
     written_params,
@@ -41,6 +42,7 @@ __all__ = [
     "flatten",
     "fresh_axes",
     "function_calls",
+    "has_effects",
     "inside",
     "is_matrix_product",
     "is_unit",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tvmscript import ir
+from tvmscript.registry import get_op
 
 DIVISIONS = {ir.BinaryOp.DIV, ir.BinaryOp.MOD, ir.BinaryOp.FLOOR_DIV, ir.BinaryOp.FLOOR_MOD}
 
@@ -12,6 +13,13 @@ def may_divide_by_zero(node: ir.Node) -> bool:
     if not isinstance(node, ir.Binary) or node.op not in DIVISIONS:
         return False
     return not ir.dtypes.is_float(node.dtype) and not ir.static(node.b)
+
+
+def has_effects(node: ir.Node) -> bool:
+    """Whether this very node is a call that may do more than compute a value from its operands."""
+    if not isinstance(node, ir.PrimCall):
+        return False
+    return not isinstance(node.op, str) or get_op(node.op).get_attr("FPurity") is False
 
 
 def view_roots(tree: object) -> dict[ir.Buffer, ir.Buffer]:

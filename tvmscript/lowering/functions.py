@@ -24,7 +24,7 @@ class FunctionTable:
         self.functions: dict[str, ir.PrimFunc] = {}
         self._taken = dict.fromkeys(reserved, 0)
         self._user = user
-        self._adopted: dict[tuple[str, bool], ir.PrimFunc] = {}
+        self._adopted: dict[tuple[ir.PrimFunc, bool], ir.PrimFunc] = {}
         self._alike: dict[object, list[ir.PrimFunc]] = {}
 
     def unique_name(self, wanted: str) -> str:
@@ -71,9 +71,9 @@ class FunctionTable:
     def _call_user(
         self, function: ir.PrimFunc, args: tuple[ir.Expr, ...], no_alias: bool
     ) -> ir.PrimCall:
-        if (function.name, no_alias) not in self._adopted:
-            self._adopted[function.name, no_alias] = self._adopt(function, no_alias)
-        adopted = self._adopted[function.name, no_alias]
+        if (function, no_alias) not in self._adopted:
+            self._adopted[function, no_alias] = self._adopt(function, no_alias)
+        adopted = self._adopted[function, no_alias]
         values: Values = {}
         matcher = Matcher(values, function.span)
         for param, arg in zip(function.params, args, strict=True):

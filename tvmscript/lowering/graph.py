@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tvmscript import ir
 from tvmscript.diagnostics import Span
-from tvmscript.loops import Nest, fresh_axes, simplify, variables
+from tvmscript.loops import Nest, fresh_axes, has_effects, simplify, variables
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,6 +22,12 @@ class Invocation:
     spoiled: tuple[ir.Buffer, ...]
     """Inputs that it overwrites. They are copies, made afresh for each call."""
     span: Span | None = None
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it is sure to do nothing but fill its results, or fail."""
+        calls = ir.find(self.function.body, ir.PrimCall)
+        return bool(ir.find(self.args, ir.Buffer)) and not any(map(has_effects, calls))
 
 
 Step = Nest | Invocation
@@ -101,11 +107,17 @@ def known_at_load(graph: Graph) -> set[ir.Buffer]:
     calls = (step for step in graph.steps if isinstance(step, Invocation))
     made_each_time = {*graph.outputs, *(buffer for call in calls for buffer in call.spoiled)}
     for step in graph.steps:
-        if (
-            isinstance(step, Nest)
-            and step.output not in made_each_time
-            and known.issuperset(reads(step))
-            and not free_variables(step)
-        ):
-            known.add(step.output)
+        if made_each_time.isdisjoint(writes(step)) and _needs_only(step, known):
+            known.update(writes(step))
     return known
+
+
+def runs_at_load(step: Step, known: set[ir.Buffer]) -> bool:
+    """Whether a step is one that makes the `known` buffers, or checks them before their use."""
+    return known.issuperset(writes(step)) and _needs_only(step, known)
+
+
+def _needs_only(step: Step, known: set[ir.Buffer]) -> bool:
+    if isinstance(step, Invocation) and not step.is_pure:
+        return False
+    return known.issuperset(reads(step)) and not free_variables(step)

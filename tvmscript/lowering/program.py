@@ -8,7 +8,7 @@ from tvmscript import ir
 from tvmscript.arith import Analyzer
 from tvmscript.lowering import memory
 from tvmscript.lowering.functions import NO_ALIAS, FunctionTable
-from tvmscript.lowering.graph import Graph, Step, known_at_load, reads, writes
+from tvmscript.lowering.graph import Graph, Step, known_at_load, reads, runs_at_load
 from tvmscript.lowering.kernels import Kernel, gather
 
 
@@ -56,8 +56,9 @@ class _EntryWriter:
 
     def entry(self, graph: Graph) -> Entry:
         known = known_at_load(graph) if self.stage >= Stage.FOLDED else set(graph.weights)
-        early = [step for step in graph.steps if not known.isdisjoint(writes(step))]
-        late = [step for step in graph.steps if known.isdisjoint(writes(step))]
+        hoists = self.stage >= Stage.FOLDED
+        early = [step for step in graph.steps if hoists and runs_at_load(step, known)]
+        late = [step for step in graph.steps if not (hoists and runs_at_load(step, known))]
         constants = tuple(dict.fromkeys(b for step in late for b in reads(step) if b in known))
         prepared = [buffer for buffer in constants if buffer not in graph.weights]
         arenas = []

@@ -5,15 +5,17 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from tvmscript import ir, loops
-from tvmscript.compute.tensor import record
+from tvmscript.compute.recording import Measurement, Procedure, RuleStep, record
 from tvmscript.diagnostics import ScriptError, Span
 from tvmscript.lowering.errors import BAD_COMPUTE_RULE, NOT_COMPILED
+from tvmscript.lowering.from_tir import call_steps
+from tvmscript.lowering.graph import Step
 from tvmscript.registry import get_op
 
 Tree = TypeVar("Tree")
 
 
-def _run(name: str, rule: Callable[[], Any], span: Span | None) -> tuple[Any, list[loops.Nest]]:
+def _run(name: str, rule: Callable[[], Any], span: Span | None) -> tuple[Any, list[RuleStep]]:
     try:
         return record(rule)
     except ScriptError as error:
@@ -25,25 +27,35 @@ def _run(name: str, rule: Callable[[], Any], span: Span | None) -> tuple[Any, li
 
 def compute(
     name: str, operands: tuple[ir.Expr, ...], attrs: ir.Attrs, out: ir.Type, span: Span | None
-) -> tuple[ir.Expr, list[loops.Nest]]:
-    """The result of a Relax operator, and the nests that compute it."""
+) -> tuple[ir.Expr, list[Step]]:
+    """The result of a Relax operator, and the steps that compute it."""
     op = get_op(name)
     rule = op.get_attr("compute")
     if rule is None:
         raise NOT_COMPILED.error(f"`{name}` has no compute rule, so it cannot be compiled", span)
-    result, nests = _run(
+    result, taken = _run(
         name, lambda: rule(out, op.make_attrs(attrs), *map(_to_operand, operands)), span
     )
 
     def placed(node: ir.Node) -> ir.Node | None:
         """What can fail, in the backend or at run time, must point at the operator's call."""
-        if isinstance(node, ir.PrimCall) or loops.may_divide_by_zero(node):
+        if isinstance(node, (ir.PrimCall, ir.Assert)) or loops.may_divide_by_zero(node):
             node = replace(node, span=span)
             return node if (expanded := _expand(node)) is None else expanded
         return None
 
-    simplified = [loops.simplify(replace(nest.rewrite(placed), span=span)) for nest in nests]
-    return _from_result(name, result, span), simplified
+    steps: list[Step] = []
+    for step in taken:
+        if isinstance(step, Measurement):
+            raise NOT_COMPILED.error(f"the shape of the result of `{name}` depends on data", span)
+        if isinstance(step, Procedure):
+            function = replace(ir.rewrite(step.function, placed), span=span)
+            steps += call_steps(
+                function, {p: p for p in function.params}, step.results, step.results
+            )
+        else:
+            steps.append(loops.simplify(replace(step.rewrite(placed), span=span)))
+    return _from_result(name, result, span), steps
 
 
 def _to_operand(value: ir.Expr) -> object:
