@@ -8,7 +8,7 @@ import pytest
 
 from tvmscript import ir
 from tvmscript.arith import evaluate
-from tvmscript.compute.tensor import record
+from tvmscript.compute.recording import record
 from tvmscript.diagnostics import ScriptError
 from tvmscript.registry import get_op, list_ops
 from tvmscript.relations import Solver, bind_call, infer_call, is_base_of, scalar_call, show
