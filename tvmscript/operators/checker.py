@@ -41,6 +41,19 @@ class Checker:
             return size
         return self.reporter.analyzer.simplify(size)
 
+    def scalar(self, place: int) -> ir.PrimExpr | None:
+        """The value of a scalar operand, if it is an expression in constants and sizes."""
+        value = next(iter(self.reporter.operands[place:]), None)
+        return value if isinstance(value, ir.PrimExpr) else None
+
+    def scalars(self, place: int) -> Index | None:
+        """The values in an operand that is a tuple of scalars, if they are all such expressions."""
+        value = next(iter(self.reporter.operands[place:]), None)
+        if not isinstance(value, ir.Tuple):
+            return None
+        known = tuple(field for field in value.fields if isinstance(field, ir.PrimExpr))
+        return known if len(known) == len(value.fields) else None
+
     def same_dtype(self, *types: ir.TensorType | ir.PrimType) -> str | None:
         """The dtype that operands must share, or None if one does not say."""
         dtypes = [ty.dtype for ty in types]

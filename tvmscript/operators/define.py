@@ -19,8 +19,9 @@ others, but a rank, shape or dtype may be unknown. It must demand all that `comp
 - `Attrs` is a NamedTuple of the attributes, in the script's order, with the script's defaults.
 - `converse(attrs, out, *operands)` proposes operand types for a result of known shape. It serves
   operands of which not even the rank is known, such as an unannotated parameter.
-- `compute`, `normalize`, `type_arguments` and `fold` become the attributes of those names: see
-  `tvmscript.compute` and `tvmscript.relations`.
+- `compute`, `defaults`, `prepare`, `normalize`, `type_arguments` and `fold` become the attributes
+  of those names: see `tvmscript.compute` and `tvmscript.relations`. An operand that a call leaves
+  out is not passed, so `relation` and `compute` give it a default, or take it as `*rest`.
 """
 
 from collections.abc import Callable
@@ -68,7 +69,7 @@ def operator(name: str, description: str, **operands: str) -> Callable[[Definiti
             op.add_argument(operand, " or ".join(map(_KINDS.__getitem__, _members(types))), about)
         if hasattr(definition, "Attrs"):
             op.set_attrs_type(definition.Attrs).set_attrs_type_key(f"{name}.Attrs")
-        for key in ("compute", "normalize", "type_arguments", "fold"):
+        for key in ("compute", "defaults", "prepare", "normalize", "type_arguments", "fold"):
             if hasattr(definition, key):
                 op.set_attr(key, getattr(definition, key))
         slots = tuple(zip(op.arguments, accepted, strict=True))
@@ -93,7 +94,7 @@ def _relate(
 ) -> bool:
     """A definition's `relation` and `converse`, in the solver's protocol."""
     operands, result = types[:num_inputs], types[num_inputs]
-    for place, (argument, accepted) in enumerate(slots):
+    for place, (argument, accepted) in enumerate(slots[:num_inputs]):
         if isinstance(operands[place], ir.IncompleteType):
             if not issubclass(ir.TensorType, accepted):
                 return False

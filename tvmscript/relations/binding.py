@@ -1,8 +1,10 @@
 """From the arguments that a script gives an operator to a call in canonical form.
 
-Two of an operator's attributes take part. "type_arguments" names the parameters, after the
-operands, that take types. "normalize" is `normalize(operands, attrs) -> (operands, attrs)`, for
-canonical forms that depend on several arguments.
+Some of an operator's attributes take part. "type_arguments" names the parameters, after the
+operands, that take types. "defaults" gives values to the operands that a script may leave out; one
+whose default and value are None is not in the call. "prepare" is `prepare(given) -> changes`, on
+the script's arguments by name. "normalize" is `normalize(operands, attrs) -> (operands, attrs)`,
+for canonical forms that depend on several arguments.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,7 +32,8 @@ def lookup(name: str, span: Span | None = None) -> Op:
 
 
 def check_operand_count(op: Op, count: int, span: Span | None = None) -> None:
-    if op.num_inputs not in (-1, count):
+    optional = list((op.get_attr("defaults") or {}).values()).count(None)
+    if op.num_inputs != -1 and not op.num_inputs - optional <= count <= op.num_inputs:
         raise _wrong(op, f"takes {counted(op.num_inputs, 'operand')}, not {count}").at(span)
 
 
@@ -44,6 +47,11 @@ def bind_call(
     kinds |= {f"operand {place + 1}": "" for place in range(len(kinds), count)}
     type_names = op.get_attr("type_arguments") or ()
     given = _by_name(op, [*kinds, *type_names], args, kwargs)
+    if prepare := op.get_attr("prepare"):
+        given |= prepare(given)
+    for name, default in (op.get_attr("defaults") or {}).items():
+        if default is None and given[name] is None:
+            del kinds[name]
     operands = tuple(_operand(op, name, kind, given[name]) for name, kind in kinds.items())
     attrs = {each.name: _attribute(op, each, given) for each in op.attributes}
     if normalize := op.get_attr("normalize"):
@@ -65,6 +73,7 @@ def _by_name(
         if name in given:
             raise _wrong(op, f"is given `{name}` twice")
         given[name] = value
+    given = (op.get_attr("defaults") or {}) | given
     required = leading + [each.name for each in op.attributes if each.required]
     if missing := [f"`{name}`" for name in required if name not in given]:
         raise _wrong(op, f"is missing {' and '.join(missing)}")
@@ -83,6 +92,10 @@ def _operand(op: Op, name: str, kind: str, value: Any) -> ir.Expr:
             return ir.Tuple((value,))
         case ir.Expr():
             return value
+        case float() if kind == "Scalar":
+            return ir.const(value, "float64")
+        case int() if kind == "Scalar":
+            return ir.scalar(value)
         case int() | float():
             # As in TVM, a bare integer is an int32, but one in a tuple is a size.
             return ir.scalar(value, ir.dtypes.INDEX if kind == "Field" else "int32")

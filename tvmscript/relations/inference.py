@@ -39,7 +39,7 @@ def infer_call(
     types = [detached(ir.type_of(operand)) for operand in operands]
     solver = Solver(exact=exact)
     unknown = solver.add_call(
-        op_name, types, attrs, ty_args, span=span, operand_spans=operand_spans
+        op_name, types, attrs, ty_args, span=span, operand_spans=operand_spans, operands=operands
     )
     is_satisfied = solver.solve()
     ty = solver.resolve(unknown)

@@ -49,6 +49,7 @@ class Reporter:
 
     `ty_args` are the call's type arguments. `exact` is set when the call is being compiled: all
     operand types are then known, and the result must be too, at the price of more conditions.
+    `operands` are the operands themselves, for a size that is a scalar's value, if they are known.
     """
 
     def __init__(
@@ -58,7 +59,9 @@ class Reporter:
         ty_args: tuple[ir.Type, ...] = (),
         *,
         exact: bool = False,
+        operands: Sequence[ir.Expr] = (),
     ) -> None:
+        self.operands = operands
         self.ty_args = ty_args
         self.exact = exact
         self._facts = facts

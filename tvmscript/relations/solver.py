@@ -26,6 +26,7 @@ class _Call:
     ty_args: tuple[ir.Type, ...]
     span: Span | None
     operand_spans: Sequence[Span | None]
+    operands: Sequence[ir.Expr]
     last_seen: object = None
     is_done: bool = False
 
@@ -56,6 +57,7 @@ class Solver:
         *,
         span: Span | None = None,
         operand_spans: Sequence[Span | None] = (),
+        operands: Sequence[ir.Expr] = (),
     ) -> ir.Type:
         """Add a call of an operator, and return the unknown that stands for its result's type."""
         op, types = lookup(op_name, span), list(operand_types)
@@ -66,7 +68,8 @@ class Solver:
         if any(isinstance(ty, ir.ErrorType) for ty in leaves([*types, *ty_args])):
             return ir.ErrorType()
         result = ir.IncompleteType()
-        self._pending.append(_Call(op, [*types, result], attrs, ty_args, span, operand_spans))
+        call = _Call(op, [*types, result], attrs, ty_args, span, operand_spans, operands)
+        self._pending.append(call)
         return result
 
     def unify(self, a: ir.Type, b: ir.Type) -> None:
@@ -91,7 +94,9 @@ class Solver:
         types = [self.resolve(ty) for ty in call.types]
         if call.last_seen is not None and call.last_seen == ir.fingerprint(tuple(types)):
             return False
-        reporter = Reporter(self._facts, types, call.ty_args, exact=self._exact)
+        reporter = Reporter(
+            self._facts, types, call.ty_args, exact=self._exact, operands=call.operands
+        )
         try:
             attrs = call.op.make_attrs(call.attrs)
             verdicts = [
