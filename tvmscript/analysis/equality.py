@@ -7,7 +7,7 @@ from tvmscript import ir
 from tvmscript.arith import Analyzer, Truth
 
 _FUNCTIONS = (ir.Function, ir.PrimFunc)
-_SCOPES = (ir.FuncType, ir.Function, ir.SeqExpr, ir.For, ir.Block)
+_SCOPES = (ir.FuncType, ir.Function, ir.IndexMap, ir.SeqExpr, ir.For, ir.Block)
 
 _Pairing = dict[ir.Symbol, ir.Symbol]
 _Pair = tuple[Any, Any]

@@ -30,6 +30,8 @@ class IRBuilder:
     def __init__(self) -> None:
         self.frames: list[Frame] = []
         self.loc: Span | None = None
+        self.uses: Sequence[tuple[ir.Var, Span]] = ()
+        """Where the call at `loc` names its variables, so that an error can point at them."""
 
     def innermost(self, kind: type[_F], what: str) -> _F:
         """The innermost frame, which must be of this kind for `what` to stand here."""
@@ -82,7 +84,7 @@ class IRBuilder:
     def call(self, callee: str | ir.Expr, /, *args: object, **kwargs: object) -> ir.Call:
         """A typed call of a function, or of an operator such as "relax.add". Calls may nest."""
         if isinstance(callee, str):
-            return expressions.call_operator(callee, args, kwargs, self.loc)
+            return expressions.call_operator(callee, args, kwargs, self.loc, self.uses)
         return expressions.call_function(callee, args, kwargs, self.loc)
 
     def value(self, value: object) -> ir.Expr:

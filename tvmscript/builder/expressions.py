@@ -32,7 +32,11 @@ def relax_value(value: object, span: Span | None) -> ir.Expr:
 
 
 def call_operator(
-    name: str, args: Sequence[object], kwargs: Mapping[str, object], span: Span | None
+    name: str,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    span: Span | None,
+    uses: Sequence[tuple[ir.Var, Span]] = (),
 ) -> ir.Call:
     """A call of a registered operator, typed by its relation."""
     try:
@@ -41,10 +45,31 @@ def call_operator(
         if any(isinstance(ty, ir.IncompleteType) for ty in _operand_types(operands)):
             ty: ir.Type = ir.IncompleteType()
         else:
-            ty = relations.infer_call(name, operands, attrs, ty_args, span=span).ty
+            spans = _operand_spans(operands, uses, span)
+            ty = relations.infer_call(
+                name, operands, attrs, ty_args, span=span, operand_spans=spans
+            ).ty
     except ScriptError as error:
         raise error.at(span) from None
     return ir.Call(name, operands, attrs, ty_args, ty, span=span)
+
+
+def _operand_spans(
+    operands: Sequence[ir.Expr], uses: Sequence[tuple[ir.Var, Span]], call: Span | None
+) -> list[Span | None]:
+    """Where each operand is written, if that is a part of its call."""
+    if call is None:
+        return []
+    left = list(uses)
+    spans = []
+    for operand in operands:
+        use = next((each for each in left if each[0] is operand), None)
+        if use:
+            left.remove(use)
+        span = use[1] if use else operand.span
+        is_inside = span and span != call and call.start <= span.start and span.end <= call.end
+        spans.append(span if is_inside else None)
+    return spans
 
 
 def _placed(operand: ir.Expr, span: Span | None) -> ir.Expr:

@@ -5,10 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import field
 
+from tvmscript.ir.devices import Sharding, VDevice
 from tvmscript.ir.node import Attrs, Expr, Node, Symbol, Type, node
 from tvmscript.ir.scalars import Buffer, PrimExpr, PrimVar
 from tvmscript.ir.statements import PrimFunc
-from tvmscript.ir.types import FuncType, PrimType, ShapeType, TensorType, TupleType
+from tvmscript.ir.types import (
+    AnyType,
+    FuncType,
+    PrimType,
+    ShapeType,
+    StringType,
+    TensorType,
+    TupleType,
+)
 
 
 @node
@@ -37,6 +46,38 @@ class Constant(Expr):
     data: bytes
     shape: tuple[int, ...]
     dtype: str
+    vdevice: VDevice | None = None
+    sharding: Sharding | None = None
+
+
+@node
+class ExternFunc(Expr):
+    """A packed function, which is found by its name when the program runs."""
+
+    name: str
+    ty: Type = FuncType(None, AnyType(), is_pure=False, result_from_ty_args=True)
+
+
+@node
+class StringValue(Expr):
+    value: str
+
+
+@node
+class DtypeValue(Expr):
+    """An element type as a value: `R.dtype("float32")`."""
+
+    value: str
+
+
+@node
+class IndexMap(Node):
+    """`lambda *variables: results`, which gives each index of a tensor a new one."""
+
+    variables: tuple[PrimVar, ...]
+    results: tuple[PrimExpr, ...]
+    inverse: IndexMap | None = None
+    binding_fields = ("variables",)
 
 
 @node
@@ -123,10 +164,12 @@ class Function(Expr):
 
 @node
 class IRModule(Node):
-    """Relax and TIR functions by name."""
+    """Relax and TIR functions by name. `externs` are the members that stand for packed ones."""
 
     functions: Mapping[str, Function | PrimFunc]
     attrs: Attrs = field(default_factory=dict)
+    externs: Mapping[str, ExternFunc] = field(default_factory=dict)
+    global_infos: Mapping[str, tuple[Node, ...]] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Function | PrimFunc:
         return self.functions[name]
@@ -135,12 +178,18 @@ class IRModule(Node):
 def type_of(value: Expr | PrimFunc) -> Type:
     """The Relax type of an expression, or of a TIR function as Relax calls it."""
     match value:
-        case Var() | GlobalVar() | Call() | TupleGetItem() | If():
+        case Var() | GlobalVar() | Call() | TupleGetItem() | If() | ExternFunc():
             return value.ty
         case PrimExpr():
             return PrimType(value.dtype)
-        case Constant() | Buffer():
-            return TensorType(value.shape, value.dtype)  # type: ignore[arg-type]
+        case Constant():
+            return TensorType(value.shape, value.dtype, -1, value.vdevice, value.sharding)  # type: ignore[arg-type]
+        case Buffer():
+            return TensorType(value.shape, value.dtype)
+        case StringValue():
+            return StringType()
+        case DtypeValue():
+            return AnyType()
         case ShapeExpr():
             return ShapeType(value.values)
         case Tuple():

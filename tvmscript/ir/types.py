@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tvmscript.ir.node import Type, node
+from tvmscript.ir.devices import Sharding, VDevice
+from tvmscript.ir.node import Expr, Type, node
 from tvmscript.ir.scalars import PrimExpr
 
 
@@ -27,12 +28,24 @@ class PrimType(Type):
 
 
 @node
+class StringType(Type):
+    """`I.StringType()`: the type of `R.str(...)`."""
+
+
+@node
 class TensorType(Type):
-    """A tensor. None means an unknown shape or dtype, and `ndim` -1 an unknown rank."""
+    """A tensor. None means an unknown shape, dtype or device, and `ndim` -1 an unknown rank.
+
+    A distributed tensor has a `sharding`. `shape_var` is a variable that holds the shape, in
+    which case `shape` and `ndim` repeat what that variable's type says.
+    """
 
     shape: tuple[PrimExpr, ...] | None = None
     dtype: str | None = None
     ndim: int = -1
+    vdevice: VDevice | None = None
+    sharding: Sharding | None = None
+    shape_var: Expr | None = None
 
     def __post_init__(self) -> None:
         _settle_rank(self, "shape")
@@ -70,3 +83,5 @@ class FuncType(Type):
     params: tuple[Type, ...] | None
     ret: Type
     is_pure: bool = True
+    result_from_ty_args: bool = False
+    """Whether each call states the result's type, as for a packed function."""

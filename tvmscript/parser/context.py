@@ -19,6 +19,9 @@ INTERNAL = Rule(
 
 STEP_LIMIT = 250_000
 """What one statement may spend: a step for each turn of a loop and each element that it handles."""
+CALL_LIMIT = 20_000
+DEPTH_LIMIT = 40
+"""How many calls of closures one call may lead to, and how deeply they may nest."""
 
 _ABSENT = object()
 
@@ -61,6 +64,8 @@ class Context:
         """Names of sizes that a failed statement might have bound. They are as good as poisoned."""
         self.scalar_values: dict[ir.Var, ir.PrimExpr] = {}
         self.prim_func: PrimFuncFrame | None = None
+        self._call_depth = 0
+        self._calls = 0
         self._shadowed: list[dict[str, object]] = [{}]
 
     def span(self, node: nodes.Node) -> Span:
@@ -121,6 +126,23 @@ class Context:
                     self.expired[name] = advice
                 else:
                     self.names[name] = outer
+
+    @contextmanager
+    def calling(self, names: Mapping[str, object]) -> Iterator[None]:
+        """The body of a closure, which sees these names in place of the script's."""
+        # Steps start afresh with each statement, so calls within calls are counted apart.
+        self._calls = self._calls + 1 if self._call_depth else 0
+        if self._calls > CALL_LIMIT or self._call_depth > DEPTH_LIMIT:
+            self._calls = CALL_LIMIT
+            raise TOO_LARGE.error("this expands to too many calls of lambdas and macros")
+        outer = self.names, self._shadowed
+        self.names, self._shadowed = dict(names), [{}]
+        self._call_depth += 1
+        try:
+            yield
+        finally:
+            self._call_depth -= 1
+            self.names, self._shadowed = outer
 
     def size(self, name: str, dtype: str) -> ir.PrimVar:
         """The function's one symbolic size of this name, however it is spelled."""

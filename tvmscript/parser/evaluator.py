@@ -9,9 +9,10 @@ from tvmscript import ir
 from tvmscript.diagnostics import ScriptError
 from tvmscript.parser import access, arithmetic
 from tvmscript.parser.arithmetic import CONSTANTS, run_python
+from tvmscript.parser.closures import default_expressions, match_parameters
 from tvmscript.parser.context import Context
-from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT, Silenced, unsupported
-from tvmscript.parser.values import Meta, Unnamed, expect, wrong_value
+from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT, Silenced
+from tvmscript.parser.values import Closure, Meta, Unnamed, expect, wrong_value
 from tvmscript.parser.vocabulary import iterate
 from tvmscript_grammar import nodes
 
@@ -71,9 +72,40 @@ class Evaluator(Context):
             return value.declare(name)
         return value.value if isinstance(value, Meta) else value
 
+    def closure(
+        self,
+        node: nodes.Lambda | nodes.FunctionDef,
+        body: Callable[[Evaluator], object],
+        *,
+        hygienic: bool = True,
+    ) -> Closure:
+        """A function that binds `node`'s parameters, then gives what `body` makes of the context.
+
+        If `hygienic` it sees the names that are bound here, and otherwise those of its caller.
+        """
+        name, signature = getattr(node, "name", "lambda"), node.args
+        defaults = {key: self.value(each) for key, each in default_expressions(signature).items()}
+        captured = {word: self.names[word] for word in self.words(node) if word in self.names}
+
+        def function(cx: Evaluator, /, *args: object, **kwargs: object) -> object:
+            given = match_parameters(name, signature, defaults, args, kwargs)
+            loc = cx.builder.loc
+            with cx.calling({**(captured if hygienic else cx.names), **given}):
+                result = body(cx)
+            cx.builder.loc = loc
+            return result
+
+        positional = tuple(each.arg for each in (*signature.posonlyargs, *signature.args))
+        rest = signature.vararg.arg if signature.vararg else None
+        closure = Closure(name, function, None, positional, rest)
+        if isinstance(node, nodes.FunctionDef):
+            captured[name] = closure
+        return closure
+
+    def _lambda(self, node: nodes.Lambda) -> Closure:
+        return self.closure(node, lambda cx: cx.value(node.body))
+
     def _refuse(self, node: nodes.Expression) -> object:
-        if isinstance(node, nodes.Lambda):
-            raise unsupported("a lambda")
         raise NOT_SCRIPT.error("this kind of expression has no meaning in a script")
 
     def _constant(self, node: nodes.Constant) -> object:
@@ -114,7 +146,13 @@ class Evaluator(Context):
         count = len(args) - len(node.keywords)
         kwargs = self._keywords(node.keywords, args[count:]) if node.keywords else {}
         self.builder.loc = self.span(node)
+        self._note_uses(arguments, args)
         return access.call(self, callee, args[:count], kwargs)
+
+    def _note_uses(self, written: Sequence[nodes.Expression], values: Sequence[object]) -> None:
+        """Tell the builder where variables are named, since a variable's span is its binding's."""
+        pairs = zip(written, values, strict=True) if len(written) == len(values) else ()
+        self.builder.uses = [(v, self.span(node)) for node, v in pairs if isinstance(v, ir.Var)]
 
     def _keywords(self, keywords: list[nodes.Keyword], values: list[object]) -> dict[str, object]:
         kwargs: dict[str, object] = {}
@@ -135,6 +173,8 @@ class Evaluator(Context):
         result, *operands = self.values([chain[0].left, *[link.right for link in chain]])
         for link, operand in zip(chain, operands, strict=True):
             self.builder.loc = span = self.span(link)
+            if isinstance(result, ir.Var) or isinstance(operand, ir.Var):
+                self._note_uses((link.left, link.right), (result, operand))
             try:
                 result = arithmetic.binary(self, link.op, result, operand)
             except ScriptError as error:
@@ -149,6 +189,7 @@ class Evaluator(Context):
     def _compare(self, node: nodes.Compare) -> object:
         operands = self.values([node.left, *node.comparators])
         self.builder.loc = self.span(node)
+        self._note_uses([node.left, *node.comparators], operands)
         links = zip(node.ops, operands, operands[1:], strict=False)
         result, *rest = (arithmetic.binary(self, *link) for link in links)
         for test in rest:
@@ -247,6 +288,7 @@ _HANDLERS: dict[type, Callable[[Evaluator, Any], object]] = {
     nodes.Compare: Evaluator._compare,
     nodes.BoolOp: Evaluator._logical,
     nodes.IfExp: Evaluator._choice,
+    nodes.Lambda: Evaluator._lambda,
     nodes.Tuple: Evaluator._tuple,
     nodes.List: Evaluator._list,
     nodes.Dict: Evaluator._dict,

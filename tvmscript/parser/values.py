@@ -39,6 +39,14 @@ class Word:
 
 
 @dataclass(slots=True, eq=False)
+class Closure(Word):
+    """A lambda or a macro. `parameters` names the positional ones, and `rest` a `*parameter`."""
+
+    parameters: tuple[str, ...] = ()
+    rest: str | None = None
+
+
+@dataclass(slots=True, eq=False)
 class Members:
     """The module being read. `find` gives what calls one of its functions."""
 
@@ -155,6 +163,8 @@ _DESCRIPTIONS: dict[type, str] = {
 
 def describe(value: object) -> str:
     """A value in the user's terms, for "expected ..., found ..."."""
+    if isinstance(value, Closure):
+        return "a function"
     if isinstance(value, (Word, Namespace)):
         return f"`{value.path}`"
     if isinstance(value, ir.Buffer):
@@ -215,6 +225,6 @@ def _attribute(value: object) -> object:
         return tuple(map(_attribute, value))
     if isinstance(value, dict):
         return as_attrs(value)
-    if value is None or isinstance(value, (int, float, str, ir.PrimExpr, ir.Constant, ir.Buffer)):
+    if value is None or isinstance(value, (int, float, str, ir.Node)):
         return value
     raise wrong_value("a constant attribute", value)

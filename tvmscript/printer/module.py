@@ -7,7 +7,7 @@ from tvmscript.printer.document import Line, Suite, assign, call, render, string
 from tvmscript.printer.names import Names, fresh_name, is_identifier
 from tvmscript.printer.relax import RelaxPrinter
 from tvmscript.printer.scalars import Scalars
-from tvmscript.printer.signature import attributes, signature_sizes
+from tvmscript.printer.signature import attribute, attributes, signature_sizes
 from tvmscript.printer.tir import TirPrinter
 from tvmscript.printer.types import annotation
 
@@ -89,6 +89,8 @@ def _fragment(node: ir.Node) -> list[Line]:
     match node:
         case ir.Type():
             return [annotation(node, short.size)]
+        case ir.IndexMap():
+            return [attribute(node, short)]
         case ir.Stmt():
             return TirPrinter(Scalars()).body([node])
         case ir.BlockAxis():

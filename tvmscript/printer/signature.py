@@ -16,6 +16,7 @@ from tvmscript.printer.document import (
     phrase,
     string,
 )
+from tvmscript.printer.index_maps import index_map
 from tvmscript.printer.scalars import Scalars, typed_constant
 from tvmscript.printer.types import annotation, buffer_call
 
@@ -100,4 +101,6 @@ def attribute(value: object, scalars: Scalars) -> Doc:
             return annotation(value, scalars.size)
         case ir.GlobalVar():
             return scalars.function(value)
+        case ir.IndexMap():
+            return index_map(value, scalars)
     raise TypeError(f"a {type(value).__name__} cannot be printed as an attribute")

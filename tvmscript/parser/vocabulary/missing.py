@@ -43,7 +43,7 @@ _PATTERNS = {
     ),
     "jumps": "T.break_loop T.continue_loop T.Return T.thread_return",
     "attribute statements and hints": "T.attr T.assume T.undef T.likely T.ignore_loop_partition",
-    "reducers and index maps": "T.comm_reducer T.Reduce T.iter_var T.index_map T.Let",
+    "reducers and index maps": "T.comm_reducer T.Reduce T.iter_var T.Let",
     "strings and dtypes as values": "R.str R.dtype T.StringImm I.StringType",
     "devices and targets": "T.target I.vdevice I.module_global_infos I.*_global_info I.lookup_*",
     "distributed tensors": "R.DTensor R.dist R.device_mesh R.ccl I.Range",

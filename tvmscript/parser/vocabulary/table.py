@@ -8,8 +8,9 @@ from tvmscript import ir, relations
 from tvmscript.diagnostics import Rule, ScriptError, did_you_mean
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import unsupported
-from tvmscript.parser.values import UNKNOWN, Namespace, Word, as_dtype
+from tvmscript.parser.values import UNKNOWN, Closure, Namespace, Word, as_dtype
 from tvmscript.parser.vocabulary import missing
+from tvmscript.parser.vocabulary.index_maps import as_index_map, index_map
 from tvmscript.registry import find_op, list_ops
 
 UNKNOWN_WORD = Rule(
@@ -26,6 +27,7 @@ WORDS: dict[str, object] = {
     "tvm.script.ir": Namespace("I"),
     "tvm.script.relax": Namespace("R"),
     "tvm.script.tirx": Namespace("T"),
+    "T.index_map": Word("T.index_map", index_map),
     "T.axis": Namespace("T.axis"),
 }
 
@@ -83,8 +85,15 @@ def _unknown_word(root: str, path: str) -> ScriptError:
 @cache
 def _operator(path: str, op_name: str) -> Word:
     def call_relax(cx: Context, /, *args: object, **kwargs: object) -> ir.Call:
-        options = {key: _operator_argument(value) for key, value in kwargs.items()}
-        return cx.builder.call(op_name, *map(_operator_argument, args), **options)
+        def convert(value: object) -> object:
+            if not isinstance(value, Closure):
+                return _operator_argument(value)
+            subject = next(iter((*args, *kwargs.values())))
+            ty = ir.type_of(subject) if isinstance(subject, ir.Expr) else None
+            return as_index_map(cx, value, "int64", getattr(ty, "ndim", -1))
+
+        options = {key: convert(value) for key, value in kwargs.items()}
+        return cx.builder.call(op_name, *map(convert, args), **options)
 
     def call_tir(cx: Context, /, *args: object, dtype: object = None) -> ir.PrimExpr:
         if dtype is not None:
