@@ -1,6 +1,11 @@
-"""Element types, which the IR spells as TVM does: "float32", "uint8", "bool"."""
+"""The types of scalars, as strings. Numbers are spelled as in TVM: "float32", "uint8", "bool".
+
+A vector is "float32x4", or "float32xvscalex4" if its length is a multiple of `T.vscale()`.
+A pointer is "handle", or what `pointer` gives if it has a pointee or a scope.
+"""
 
 import math
+import re
 import struct
 from collections.abc import Iterable
 
@@ -20,23 +25,41 @@ _STRUCT_CODES = {
     "float16": "e", "bfloat16": "H", "float32": "f", "float64": "d",
 }  # fmt: skip
 NUMERIC = tuple(_STRUCT_CODES)
-_BYTES = {dtype: struct.calcsize("<" + code) for dtype, code in _STRUCT_CODES.items()}
+"""The scalar dtypes that arrays have."""
+NARROW_FLOATS = (
+    "float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz",
+    "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
+    "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn",
+)  # fmt: skip
+_BITS = {dtype: 8 * struct.calcsize("<" + code) for dtype, code in _STRUCT_CODES.items()}
+_BITS |= {dtype: int(dtype[5]) for dtype in NARROW_FLOATS} | {"bool": 1}
+_PRECISIONS = {"float16": (11, 16), "bfloat16": (8, 128), "float32": (24, 128)}
+_NUMBER = re.compile(
+    rf"(?P<element>{'|'.join(_BITS)}|(?:u?int|custom\[\w+\])(?P<bits>[1-9][0-9]{{0,2}}))"
+    r"(?:x(?P<scalable>vscalex)?(?P<lanes>[1-9][0-9]{0,4}))?"
+)
 
 
 def validate(dtype: object) -> str:
-    """`dtype` itself if it names an element type, and an error otherwise."""
-    if isinstance(dtype, str) and dtype in _BYTES:
+    """`dtype` itself if it names a number, a vector or a pointer, and an error otherwise."""
+    if isinstance(dtype, str) and (is_number(dtype) or dtype == "handle"):
         return dtype
-    raise UNKNOWN_DTYPE.error(f"{dtype!r} is not a dtype", help=did_you_mean(str(dtype), NUMERIC))
+    advice = did_you_mean(str(dtype), list(_BITS))
+    raise UNKNOWN_DTYPE.error(f"{dtype!r} is not a dtype", help=advice)
+
+
+def is_number(dtype: str) -> bool:
+    """Whether it is a bool, an integer or a float, or a vector of those."""
+    return dtype in _BITS or _NUMBER.fullmatch(dtype) is not None
 
 
 def is_float(dtype: str) -> bool:
-    return "float" in dtype
+    return dtype.startswith(("float", "bfloat", "custom"))
 
 
 def is_integer(dtype: str) -> bool:
     """Whether it is a signed or unsigned integer. `bool` is neither."""
-    return "int" in dtype
+    return dtype.startswith(("int", "uint"))
 
 
 def is_signed(dtype: str) -> bool:
@@ -44,13 +67,60 @@ def is_signed(dtype: str) -> bool:
     return dtype.startswith("int")
 
 
+def element(dtype: str) -> str:
+    """The dtype of one lane of a vector. Any other dtype is its own element."""
+    parts = None if dtype in _BITS else _NUMBER.fullmatch(dtype)
+    return parts["element"] if parts else dtype
+
+
+def lanes(dtype: str) -> int:
+    """The length of a vector, over `T.vscale()` if it is scalable, and 1 for any other dtype."""
+    parts = None if dtype in _BITS else _NUMBER.fullmatch(dtype)
+    return int(parts["lanes"] or 1) if parts else 1
+
+
+def is_scalable(dtype: str) -> bool:
+    return "xvscalex" in dtype and not is_pointer(dtype)
+
+
+def vector(dtype: str, count: int, *, scalable: bool = False) -> str:
+    """The dtype with `count` lanes of the element of `dtype`."""
+    if scalable:
+        return f"{element(dtype)}xvscalex{count}"
+    return element(dtype) if count == 1 else f"{element(dtype)}x{count}"
+
+
+def with_lanes_of(dtype: str, like: str) -> str:
+    """The element of `dtype`, with as many lanes as `like`."""
+    return element(dtype) + like.removeprefix(element(like))
+
+
+def pointer(pointee: str = "void", scope: str = "global") -> str:
+    """The dtype of a pointer."""
+    return "handle" if (pointee, scope) == ("void", "global") else f"handle[{pointee}, {scope}]"
+
+
+def is_pointer(dtype: str) -> bool:
+    return dtype.startswith("handle")
+
+
+def pointer_parts(dtype: str) -> tuple[str, str]:
+    """The pointee and the scope of a pointer: the inverse of `pointer`."""
+    pointee, _, scope = dtype[len("handle[") : -1].partition(", ")
+    return pointee or "void", scope if pointee else "global"
+
+
 def size_of(dtype: str) -> int:
-    """The bytes that one element takes in memory."""
-    return _BYTES[dtype]
+    """The bytes that one value takes in memory."""
+    return ((8 if element(dtype) == "bool" else bits(dtype)) * lanes(dtype) + 7) // 8
 
 
 def bits(dtype: str) -> int:
-    return 1 if dtype == "bool" else 8 * _BYTES[dtype]
+    """The width of one lane."""
+    if dtype in _BITS:
+        return _BITS[dtype]
+    parts = _NUMBER.fullmatch(dtype)
+    return int(parts["bits"] or _BITS[parts["element"]]) if parts else 64
 
 
 def limits(dtype: str) -> tuple[int, int]:
@@ -66,10 +136,10 @@ def wrap(value: int, dtype: str) -> int:
 
 
 def round_float(value: float, dtype: str) -> float:
-    """The nearest value that a float type holds, with ties to even."""
-    if dtype == "float64" or not math.isfinite(value):
+    """The nearest value that a float of 16 or 32 bits holds, with ties to even."""
+    if dtype not in _PRECISIONS or not math.isfinite(value):
         return value
-    digits, top = {"float16": (11, 16), "bfloat16": (8, 128), "float32": (24, 128)}[dtype]
+    digits, top = _PRECISIONS[dtype]
     last_place = max(math.frexp(value)[1], 3 - top) - digits
     steps = round(math.ldexp(value, -last_place))
     overflows = abs(steps).bit_length() + last_place > top

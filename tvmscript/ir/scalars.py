@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
+from tvmscript.ir import dtypes
 from tvmscript.ir.dtypes import INDEX
-from tvmscript.ir.node import Expr, Symbol, node
+from tvmscript.ir.node import Attrs, Expr, Node, Symbol, node
 
 if TYPE_CHECKING:
     from tvmscript.ir.relax import GlobalVar
@@ -106,6 +108,17 @@ class FloatImm(PrimExpr):
 
 
 @node
+class StringImm(PrimExpr):
+    """A string, as the argument of an intrinsic or the value of an attribute."""
+
+    value: str
+
+    @property
+    def dtype(self) -> str:
+        return "string"
+
+
+@node
 class Cast(PrimExpr):
     value: PrimExpr
     dtype: str
@@ -141,13 +154,70 @@ class Select(PrimExpr):
 
 
 @node
+class Ramp(PrimExpr):
+    """The vector `base`, `base + stride`, ..., with as many lanes as `dtype`."""
+
+    base: PrimExpr
+    stride: PrimExpr
+    dtype: str
+
+
+@node
+class Broadcast(PrimExpr):
+    """A vector with `value` in each lane."""
+
+    value: PrimExpr
+    dtype: str
+
+
+@node
+class Shuffle(PrimExpr):
+    """The lanes at `indices` of `vectors` laid end to end."""
+
+    vectors: tuple[PrimExpr, ...]
+    indices: tuple[PrimExpr, ...]
+    dtype: str
+
+
+@node
+class Let(PrimExpr):
+    """`body`, in which `var` is `value`."""
+
+    value: PrimExpr
+    var: PrimVar
+    body: PrimExpr
+    binding_fields = ("var",)
+
+    @property
+    def dtype(self) -> str:
+        return self.body.dtype
+
+
+@node
 class Buffer(Expr, Symbol):
-    """Compact row-major memory. Indexing it builds a load."""
+    """Memory with a shape. Indexing it builds a load.
+
+    With no `strides` it is row-major. It starts `elem_offset` elements after its data pointer, or
+    at it if that is None; the offset of a view is in its `DeclBuffer` instead. The pointer is a
+    multiple of `align` bytes, and the offset of `offset_factor`. `layout` and `allocated_addr` are
+    for native GPU code, and no `layout` means the default one.
+    """
 
     name: str
     shape: tuple[PrimExpr, ...]
     dtype: str = "float32"
     scope: str = "global"
+    strides: tuple[PrimExpr, ...] = ()
+    elem_offset: PrimExpr | None = None
+    align: int = 64
+    offset_factor: int = 1
+    layout: Node | None = None
+    allocated_addr: tuple[PrimExpr, ...] = ()
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether its elements lie in row-major order from its data pointer on."""
+        return not self.strides and self.elem_offset is None and self.layout is None
 
     def __getitem__(self, indices: Scalar | tuple[Scalar, ...]) -> BufferLoad:
         from tvmscript.ir.construct import load
@@ -159,18 +229,51 @@ class Buffer(Expr, Symbol):
 
 @node
 class BufferLoad(PrimExpr):
+    """An element of a buffer, or one for each lane if the last index is a vector."""
+
     buffer: Buffer
     indices: tuple[PrimExpr, ...]
 
     @property
     def dtype(self) -> str:
-        return self.buffer.dtype
+        dtype = self.buffer.dtype
+        if not self.indices or "x" not in (index := self.indices[-1].dtype):
+            return dtype
+        count = dtypes.lanes(dtype) * dtypes.lanes(index)
+        return dtypes.vector(dtype, count, scalable=dtypes.is_scalable(index))
+
+
+@node
+class BufferData(PrimExpr):
+    """`A.data`: the pointer from which a buffer's `elem_offset` counts."""
+
+    buffer: Buffer
+
+    @property
+    def dtype(self) -> str:
+        return dtypes.pointer(self.buffer.dtype, self.buffer.scope)
 
 
 @node
 class PrimCall(PrimExpr):
-    """A call of a registered operator such as "tirx.exp", or of a TIR function (dtype "void")."""
+    """A call of a registered operator such as "tirx.exp", or of a TIR function.
+
+    `dtype` is "void" if it gives no value. An operator whose attribute "FPurity" is False has an
+    effect or depends on memory, so its calls cannot be moved, merged or dropped.
+    """
 
     op: str | GlobalVar
     args: tuple[PrimExpr | Buffer, ...]
     dtype: str
+    attrs: Attrs = field(default_factory=dict)
+
+
+@node
+class Reducer(Node):
+    """`T.comm_reducer`: `result` combines the values `lhs` and `rhs`, starting from `identity`."""
+
+    lhs: tuple[PrimVar, ...]
+    rhs: tuple[PrimVar, ...]
+    result: tuple[PrimExpr, ...]
+    identity: tuple[PrimExpr, ...]
+    binding_fields = ("lhs", "rhs")

@@ -38,14 +38,18 @@ class AllocBuffer(Stmt):
     """Fresh memory with undefined contents."""
 
     buffer: Buffer
+    attrs: Attrs = field(default_factory=dict)
     binding_fields = ("buffer",)
 
 
 @node
 class DeclBuffer(Stmt):
-    """A view of `source`'s memory, starting `elem_offset` of the view's own elements in."""
+    """A view that starts `elem_offset` of its own elements after a pointer.
 
-    source: Buffer
+    The pointer is `source`, or the data pointer of `source` if that is a buffer.
+    """
+
+    source: Buffer | PrimExpr
     elem_offset: PrimExpr
     buffer: Buffer
     binding_fields = ("buffer",)
@@ -60,11 +64,15 @@ class Evaluate(Stmt):
 
 @node
 class Assert(Stmt):
-    """Raise the Python exception named `kind` unless the condition holds."""
+    """Raise the Python exception named `kind` unless the condition holds.
+
+    `parts` is the message as the script splits it, or None if it is in one piece.
+    """
 
     condition: PrimExpr
     message: str
     kind: str = "RuntimeError"
+    parts: tuple[str, ...] | None = None
 
 
 @node
@@ -78,6 +86,57 @@ class IfThenElse(Stmt):
 class While(Stmt):
     condition: PrimExpr
     body: Body
+
+
+@node
+class Break(Stmt):
+    """Leave the innermost loop."""
+
+
+@node
+class Continue(Stmt):
+    """Go on to the next iteration of the innermost loop."""
+
+
+@node
+class Return(Stmt):
+    """Leave the function with a result."""
+
+    value: PrimExpr
+
+
+@node
+class AttrStmt(Stmt):
+    """`with T.attr(subject, key, value)`: a note about `subject` that holds within `body`.
+
+    The subject is a number, a string or a node. `T.attr({key: value})` has the subject 0.
+    """
+
+    subject: object
+    key: str
+    value: PrimExpr
+    body: Body
+
+
+@node
+class LaunchThread(Stmt):
+    """Run `body` on `extent` threads of a kind such as "threadIdx.x", which `var` numbers.
+
+    Several launches may bind the same `var`.
+    """
+
+    thread: str
+    extent: PrimExpr
+    var: PrimVar
+    body: Body
+    binding_fields = ("var",)
+
+
+@node
+class TargetSpec(Node):
+    """`T.target(...)` as plain data: the dict from which a `Target` is made."""
+
+    options: Attrs
 
 
 class LoopKind(StrEnum):
@@ -121,6 +180,16 @@ class Range(Node):
 
 
 @node
+class IterVar(Node):
+    """`T.iter_var(...)`, as the subject of an attribute. `kind` is TVM's, such as "DataPar"."""
+
+    var: PrimVar
+    domain: Range | None
+    kind: str
+    thread: str
+
+
+@node
 class BlockAxis(Node):
     """A block's variable, which takes `value` and stays within `domain`."""
 
@@ -138,10 +207,23 @@ class BufferRegion(Node):
 
 
 @node
+class MatchBuffer(Node):
+    """`T.match_buffer` in a block: `buffer` is another name for the region `source`.
+
+    The buffer may lack leading dimensions of extent 1. The variables that stand alone in its
+    shape, strides and offset, and have no value yet, get theirs from the region.
+    """
+
+    source: BufferRegion
+    buffer: Buffer
+    binding_fields = ("buffer",)
+
+
+@node
 class Block(Stmt):
     """An S-TIR block. It runs where `predicate` holds, with `init` first at a reduction's start.
 
-    `reads` and `writes` are None where the script does not declare them.
+    `reads` and `writes` are None in a function's root, and until `infer_regions` has found them.
     """
 
     name: str
@@ -153,12 +235,16 @@ class Block(Stmt):
     init: Body | None = None
     body: Body = ()
     attrs: Attrs = field(default_factory=dict)
+    matches: tuple[MatchBuffer, ...] = ()
     binding_fields = ("buffers",)
 
 
 @node
 class PrimFunc(Node):
-    """A TIR function. It writes into its buffers; their shapes may bind symbolic sizes."""
+    """A TIR function. It writes into its buffers; their shapes may bind symbolic sizes.
+
+    `ret_dtype` is the dtype of what `Return` gives, and "void" if nothing is declared.
+    """
 
     name: str
     params: tuple[Buffer | PrimVar, ...]
@@ -166,4 +252,5 @@ class PrimFunc(Node):
     attrs: Attrs = field(default_factory=dict)
     is_private: bool = False
     s_tir: bool = True
+    ret_dtype: str = "void"
     binding_fields = ("params",)
