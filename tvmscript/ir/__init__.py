@@ -22,6 +22,7 @@ from tvmscript.ir.construct import (
     unflatten,
 )
 from tvmscript.ir.devices import DeviceMesh, DummyInfo, Sharding, VDevice
+from tvmscript.ir.native import ComposeLayout, LayoutDigit, ScopeIds, TileCall, TileLayout
 from tvmscript.ir.node import Attrs, Expr, Node, Symbol, Type
 from tvmscript.ir.relax import (
     BindingBlock,
@@ -134,6 +135,7 @@ __all__ = [
     "BufferStore",
     "Call",
     "Cast",
+    "ComposeLayout",
     "Constant",
     "Continue",
     "DataflowVar",
@@ -158,6 +160,7 @@ __all__ = [
     "IntImm",
     "IterVar",
     "LaunchThread",
+    "LayoutDigit",
     "Let",
     "LoopKind",
     "MatchBuffer",
@@ -174,6 +177,7 @@ __all__ = [
     "Reducer",
     "Return",
     "Scalar",
+    "ScopeIds",
     "Select",
     "SeqExpr",
     "ShapeExpr",
@@ -187,6 +191,8 @@ __all__ = [
     "Symbol",
     "TargetSpec",
     "TensorType",
+    "TileCall",
+    "TileLayout",
     "Tuple",
     "TupleGetItem",
     "TupleType",
