@@ -35,12 +35,16 @@ def compile(
     `params` binds the Relax parameters of those names to copies of the arrays, and takes them out
     of the signatures. `cache=False` forbids the reuse of code that was compiled before.
     """
-    from tvmscript.runtime import CompiledModule
+    from tvmscript import runtime
 
     target = Target(target)
     build = _backend("build", target, "has no backend that runs code")
+    runtime.register_builtins()
     program, weights = _lower(module, target, params, "planned")
-    return CompiledModule(program, build(program.module, target), weights)
+    if (link := get_global_func(f"target.link.{target.kind.name}", allow_missing=True)) is None:
+        return runtime.execute_in_python(program, build(program.module, target), weights)
+    linked: CompiledModule = link(program, target, weights)
+    return linked
 
 
 def emit(
@@ -49,7 +53,7 @@ def emit(
     """The source that a target's backend generates: for "llvm", the `format` "llvm" or "asm"."""
     target = Target(target)
     write = _backend("emit", target, "has no backend that emits source")
-    return str(write(_lower(module, target, params, "planned")[0].module, target, format))
+    return str(write(_lower(module, target, params, "planned")[0], target, format))
 
 
 def lower(

@@ -6,7 +6,7 @@ import struct
 from typing import Any
 
 from tvmscript import ir
-from tvmscript.runtime import Native
+from tvmscript.runtime import Kernels
 from tvmscript_llvm.codegen import Code, Failure
 from tvmscript_llvm.native import Library, Machine
 
@@ -14,7 +14,7 @@ from tvmscript_llvm.native import Library, Machine
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)
 
 
-def load_functions(module: ir.IRModule, code: Code, machine: Machine) -> Native:
+def load_functions(module: ir.IRModule, code: Code, machine: Machine) -> Kernels:
     """Compile generated code into this process, and wrap its entry points."""
     library = Library(code.text, machine, list(code.entry_points.values()))
     return {

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvmscript import Target, ir, register_global_func, register_target_kind
-from tvmscript.lowering import Graph
-from tvmscript.runtime import Native
+from tvmscript.lowering import Graph, Program
+from tvmscript.runtime import Kernels
 from tvmscript_llvm.codegen import generate
 from tvmscript_llvm.functions import load_functions
 from tvmscript_llvm.native import Machine, assembly, describe_machine, module_header
@@ -74,14 +74,14 @@ def _schedule(module: ir.IRModule, target: Target) -> ir.IRModule:
     return schedule(module, _machine(target.attrs))
 
 
-def _emit(module: ir.IRModule, target: Target, format: str | None) -> str:
+def _emit(program: Program, target: Target, format: str | None) -> str:
     if format not in (None, "llvm", "asm"):
         raise ValueError(f"the `llvm` target emits 'llvm' or 'asm', not {format!r}")
     machine = _machine(target.attrs)
-    text = generate(schedule(module, machine), machine).text
+    text = generate(schedule(program.module, machine), machine).text
     return assembly(text, machine) if format == "asm" else module_header(machine) + text
 
 
-def _build(module: ir.IRModule, target: Target) -> Native:
+def _build(module: ir.IRModule, target: Target) -> Kernels:
     machine = _machine(target.attrs)
     return load_functions(module, generate(schedule(module, machine), machine), machine)

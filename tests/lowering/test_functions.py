@@ -39,7 +39,7 @@ def test_calls_closures_and_match_cast_are_inlined():
     got, shape = main(x)
     assert_close(got, x.sum(1) - 2 * x.max(1))
     assert shape == (5, 10)
-    with pytest.raises(ValueError, match=r"dimension 1 of `y` should be 3, with x_1 = 4"):
+    with pytest.raises(ValueError, match=r"dimension 1 of `y` should be 3, but is 4"):
         main(random(5, 4))
 
 
@@ -108,28 +108,6 @@ def test_a_weight_fixes_the_symbolic_sizes_in_its_shape():
         (
             "E0500",
             """
-            @R.function
-            def main(c: R.Tensor((), "bool"), x: R.Tensor((4,), "float32")):
-                if c:  # here
-                    y = x + x
-                else:
-                    y = x * x
-                return y
-            """,
-        ),
-        (
-            "E0500",
-            """
-            @I.ir_module
-            class Module:
-                @R.function
-                def main(x: R.Tensor((4,), "float32")) -> R.Tensor((4,), "float32"):
-                    return Module.main(x)  # here
-            """,
-        ),
-        (
-            "E0500",
-            """
             @I.ir_module
             class Module:
                 @T.prim_func
@@ -141,12 +119,12 @@ def test_a_weight_fixes_the_symbolic_sizes_in_its_shape():
             "E0501",
             """
             @R.function
-            def main(x: R.Tensor(dtype="float32")):  # here
-                return x
+            def main(x: R.Tensor(dtype="float32")):
+                return R.exp(x)  # here
             """,
         ),
     ],
-    ids=["if", "recursion", "tir-recursion", "unknown-rank"],
+    ids=["tir-recursion", "unknown-rank"],
 )
 def test_what_cannot_be_compiled_is_an_error_at_its_line(code, text):
     module = tvmscript.parse(dedent(text))

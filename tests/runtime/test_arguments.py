@@ -23,11 +23,11 @@ def double():
     ("args", "error", "message"),
     [
         ((X,), TypeError, r"`main\(x, y\)` takes 2 arguments, but was given 1"),
-        ((X, Y.tolist()), TypeError, "`y` should be a NumPy array or a DLPack tensor"),
+        ((X, Y.tolist()), TypeError, "`y` should be a tensor"),
         ((X, Y.astype("float64")), TypeError, "`y` should have dtype float32, but has float64"),
         ((X[0], Y), ValueError, "`x` should have rank 2, but has rank 1"),
         ((X, Y[:, :2]), ValueError, "dimension 1 of `y` should be 3, but is 2"),
-        ((X, Y[:2]), ValueError, "dimension 0 of `y` is 2, but dimension 0 of `x` is 4"),
+        ((X, Y[:2]), ValueError, "dimension 0 of `y` should be n = 4, but is 2"),
     ],
 )
 def test_a_mismatch_names_the_parameter_and_both_values(add, args, error, message):
@@ -78,9 +78,9 @@ def test_a_size_formula_is_checked():
 
 
 def test_what_is_written_must_be_writable_and_compact(double):
-    with pytest.raises(ValueError, match="`B` is written, so it should be C-contiguous"):
+    with pytest.raises(ValueError, match="`B` is written, so it must be .*C-contiguous"):
         double(random(12), np.zeros(24, "float32")[::2])
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(ValueError, match="must be writable"):
         double(random(12), np.frombuffer(bytes(48), "float32"))
 
 

@@ -5,15 +5,11 @@ from dataclasses import replace
 
 from tvmscript import ir, loops
 from tvmscript.loops import Nest
-from tvmscript.lowering.graph import Graph, Invocation, Parameter, Step, copy_of, reads
+from tvmscript.lowering.graph import Invocation, Step, copy_of, reads
 
 
-def tir_graph(function: ir.PrimFunc, functions: Mapping[str, ir.PrimFunc]) -> Graph:
-    """The graph of a TIR function that is called from outside."""
-    written = loops.written_params(function, functions)
-    steps = call_steps(function, {param: param for param in function.params}, written, written)
-    parameters = tuple(Parameter(param.name, param) for param in function.params)
-    return Graph(function.name, parameters, {}, tuple(steps), written, None)
+def tir_functions(module: ir.IRModule) -> dict[str, ir.PrimFunc]:
+    return {name: f for name, f in module.functions.items() if isinstance(f, ir.PrimFunc)}
 
 
 def call_steps(

@@ -1,6 +1,6 @@
 """The TIR functions of a lowered module: one for each distinct kernel, and the user's own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from tvmscript import ir, loops
@@ -8,7 +8,8 @@ from tvmscript.analysis import structural_equal
 from tvmscript.loops import Nest
 from tvmscript.lowering.graph import Invocation
 from tvmscript.lowering.kernels import Kernel
-from tvmscript.lowering.matching import Matcher, Values
+from tvmscript.lowering.matching import Values
+from tvmscript.lowering.names import Names
 
 NO_ALIAS = "tirx.noalias"
 """The attribute of a function whose written buffers overlap none of its other buffers."""
@@ -20,25 +21,18 @@ class FunctionTable:
     In a lowered module, every size in a parameter's shape is a scalar parameter too.
     """
 
-    def __init__(self, reserved: Iterable[str], user: Mapping[str, ir.PrimFunc]) -> None:
+    def __init__(self, names: Names, user: Mapping[str, ir.PrimFunc]) -> None:
         self.functions: dict[str, ir.PrimFunc] = {}
-        self._taken = dict.fromkeys(reserved, 0)
+        self.names = names
         self._user = user
         self._adopted: dict[tuple[ir.PrimFunc, bool], ir.PrimFunc] = {}
         self._alike: dict[object, list[ir.PrimFunc]] = {}
 
-    def unique_name(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._taken[wanted] += 1
-            name = f"{wanted}_{self._taken[wanted]}"
-        self._taken[name] = 0
-        return name
-
     def call(self, kernel: Kernel) -> ir.Stmt:
         step = kernel.steps[-1]
         if isinstance(step, Invocation):
-            return ir.Evaluate(self._call_user(step.function, step.args, True), span=step.span)
+            distinct = all(step.args.count(buffer) == 1 for buffer in step.written)
+            return ir.Evaluate(self._call_user(step.function, step.args, distinct), span=step.span)
         params: tuple[ir.Buffer | ir.PrimVar, ...]
         params = (*kernel.scalars, *kernel.inputs, *kernel.outputs)
         nests = [step for step in kernel.steps if isinstance(step, Nest)]
@@ -61,7 +55,7 @@ class FunctionTable:
             for other in alike:
                 if structural_equal(replace(function, name=other.name), other):
                     return other
-        alike.append(self._add(replace(function, name=self.unique_name(name))))
+        alike.append(self._add(replace(function, name=self.names.claim(name))))
         return alike[-1]
 
     def _add(self, function: ir.PrimFunc) -> ir.PrimFunc:
@@ -74,11 +68,11 @@ class FunctionTable:
         if (function, no_alias) not in self._adopted:
             self._adopted[function, no_alias] = self._adopt(function, no_alias)
         adopted = self._adopted[function, no_alias]
-        values: Values = {}
-        matcher = Matcher(values, function.span)
+        values: Values = dict(zip(function.params, args, strict=True))
         for param, arg in zip(function.params, args, strict=True):
-            matcher.parameter(param, arg)
-        matcher.guards()
+            if isinstance(param, ir.Buffer) and isinstance(arg, ir.Buffer):
+                for size, given in zip(param.shape, arg.shape, strict=False):
+                    values.setdefault(size, ir.cast(given, size.dtype))
         return _call(adopted, tuple(values[param] for param in adopted.params))
 
     def _adopt(self, function: ir.PrimFunc, no_alias: bool) -> ir.PrimFunc:
@@ -96,7 +90,7 @@ class FunctionTable:
         scalars = ir.find((function.params, [buffer.shape for buffer in buffers]), ir.PrimVar)
         attrs = {NO_ALIAS: True} if no_alias else {}
         body = ir.rewrite(function.body, relink)
-        name = self.unique_name(function.name)
+        name = self.names.claim(function.name)
         return self._add(
             replace(
                 function,

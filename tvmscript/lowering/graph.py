@@ -1,11 +1,10 @@
-"""One function as a sequence of steps over buffers: the form that lowering's passes work on."""
+"""A stretch of a function as a sequence of steps over buffers: what lowering's passes work on."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from tvmscript import ir
 from tvmscript.diagnostics import Span
@@ -33,34 +32,17 @@ class Invocation:
 Step = Nest | Invocation
 
 
-class Parameter(NamedTuple):
-    """What a caller passes: a buffer, a scalar, a shape, or a tuple of those."""
-
-    name: str
-    pattern: ir.Expr
-
-
-class Guard(NamedTuple):
-    """A fact about sizes that could not be proved, and is checked at each call."""
-
-    test: ir.PrimExpr
-    message: str
-    span: Span | None
-
-
 @dataclass(frozen=True, slots=True)
 class Graph:
     """Each buffer is written by one step at most, before any other step reads it."""
 
     name: str
-    parameters: tuple[Parameter, ...]
+    inputs: tuple[ir.Buffer, ...]
     weights: Mapping[ir.Buffer, str | ir.Constant]
     """Buffers that are known at load time, each by its name in `params` or as a literal."""
     steps: tuple[Step, ...]
     outputs: tuple[ir.Buffer, ...]
-    """What the caller sees written: a Relax function's results, or a TIR function's arguments."""
-    result: ir.Expr | None
-    guards: tuple[Guard, ...] = ()
+    """What is written for use outside the graph: fresh results, or inputs that change."""
 
     def with_steps(self, steps: Iterable[Step]) -> Graph:
         return replace(self, steps=tuple(steps))

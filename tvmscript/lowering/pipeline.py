@@ -1,18 +1,20 @@
 """The stages from a checked module to the form that backends take."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from tvmscript import ir, loops
 from tvmscript.diagnostics import Diagnostic, ScriptError
 from tvmscript.lowering.errors import NOT_COMPILED
 from tvmscript.lowering.fold import fold_constants
-from tvmscript.lowering.from_relax import relax_graph, tir_functions
-from tvmscript.lowering.from_tir import tir_graph
+from tvmscript.lowering.from_tir import tir_functions
+from tvmscript.lowering.functions import FunctionTable
 from tvmscript.lowering.fuse import fuse
 from tvmscript.lowering.graph import Graph
-from tvmscript.lowering.program import Program, Stage, write_program
+from tvmscript.lowering.program import Program, Stage, write_segments
 from tvmscript.lowering.rules import expand_scalar_rules
+from tvmscript.lowering.tracer import Tracer
 from tvmscript.registry import Target
 
 
@@ -35,39 +37,33 @@ def lower(
     module: ir.IRModule, target: Target, weights: Mapping[str, ir.TensorType], stage: Stage
 ) -> Program:
     """Lower a module as far as `stage`. `weights` types the parameters that are bound at load."""
-    module = ir.IRModule(
-        {
-            name: expand_scalar_rules(function) if isinstance(function, ir.PrimFunc) else function
-            for name, function in module.functions.items()
-        }
-    )
+    expanded = {name: expand_scalar_rules(f) for name, f in tir_functions(module).items()}
+    module = replace(module, functions={**module.functions, **expanded})
     arrange: Callable[[Graph, Target], Graph] | None = target.kind.get_attr("arrange")
-    graphs = _graphs(module, weights)
+    tracer = _trace(module, weights)
+    graphs = tracer.out.graphs()
     if stage >= Stage.FOLDED:
         graphs = [fold_constants(graph) for graph in graphs]
     if stage >= Stage.FUSED:
         graphs = [fuse(graph) for graph in graphs]
     if stage >= Stage.PLANNED and arrange is not None:
         graphs = [arrange(graph, target) for graph in graphs]
-    return write_program(graphs, tir_functions(module), stage)
+    lowered, segments = write_segments(graphs, FunctionTable(tracer.out.names, expanded), stage)
+    return Program(lowered, segments, tracer.routines, tuple(public_functions(module)))
 
 
-def _graphs(module: ir.IRModule, weights: Mapping[str, ir.TensorType]) -> list[Graph]:
-    functions = tir_functions(module)
-    _refuse_recursion(functions)
-    graphs = []
+def _trace(module: ir.IRModule, weights: Mapping[str, ir.TensorType]) -> Tracer:
+    _refuse_recursion(tir_functions(module))
+    tracer = Tracer(module)
     errors: list[Diagnostic] = []
     for function in public_functions(module).values():
         try:
-            if isinstance(function, ir.Function):
-                graphs.append(relax_graph(function, module, weights))
-            else:
-                graphs.append(tir_graph(function, functions))
+            tracer.entry(function, weights)
         except ScriptError as error:
             errors += error.at(function.span).diagnostics
     if errors:
         raise ScriptError(dict.fromkeys(errors))
-    return graphs
+    return tracer
 
 
 def _refuse_recursion(functions: Mapping[str, ir.PrimFunc]) -> None:

@@ -9,26 +9,33 @@ from tvmscript.arith import Analyzer
 from tvmscript.lowering import memory
 from tvmscript.lowering.functions import NO_ALIAS, FunctionTable
 from tvmscript.lowering.graph import Graph, Step, known_at_load, reads, runs_at_load
+from tvmscript.lowering.host import Routine
 from tvmscript.lowering.kernels import Kernel, gather
 
 
-class Entry(NamedTuple):
-    """A public function of the script, as lowered.
+class Segment(NamedTuple):
+    """A graph as TIR functions.
 
-    `load` runs once, before `run`, and fills the `constants` from the graph's weights. `run` takes
-    the sizes, the arguments, the results, the constants, and last any `workspace` of bytes.
+    `run` takes the sizes, the inputs, the `fresh` results, the `constants`, and last any
+    `workspace` of bytes. Each constant is a copy of one of the `weights`, or is filled from them
+    by `load`, which runs once before the first call.
     """
 
-    graph: Graph
     run: ir.PrimFunc
+    fresh: tuple[ir.Buffer, ...]
+    workspace: ir.Buffer | None
     load: ir.PrimFunc | None
     constants: tuple[ir.Buffer, ...]
-    workspace: ir.Buffer | None
+    weights: Mapping[ir.Buffer, str | ir.Constant]
 
 
 class Program(NamedTuple):
+    """A lowered script: TIR for a backend, and routines to drive it, of which some are public."""
+
     module: ir.IRModule
-    entries: dict[str, Entry]
+    segments: dict[str, Segment]
+    routines: dict[str, Routine]
+    public: tuple[str, ...]
 
 
 class Stage(IntEnum):
@@ -40,21 +47,20 @@ class Stage(IntEnum):
     PLANNED = 4
 
 
-def write_program(
-    graphs: Sequence[Graph], user: Mapping[str, ir.PrimFunc], stage: Stage
-) -> Program:
-    table = FunctionTable((graph.name for graph in graphs), user)
-    entries = {graph.name: _EntryWriter(table, stage).entry(graph) for graph in graphs}
-    public = [f for entry in entries.values() for f in (entry.load, entry.run) if f is not None]
-    return Program(ir.IRModule(table.functions | {f.name: f for f in public}), entries)
+def write_segments(
+    graphs: Sequence[Graph], table: FunctionTable, stage: Stage
+) -> tuple[ir.IRModule, dict[str, Segment]]:
+    segments = {graph.name: _SegmentWriter(table, stage).segment(graph) for graph in graphs}
+    public = [f for each in segments.values() for f in (each.load, each.run) if f is not None]
+    return ir.IRModule(table.functions | {f.name: f for f in public}), segments
 
 
-class _EntryWriter:
+class _SegmentWriter:
     def __init__(self, table: FunctionTable, stage: Stage) -> None:
         self.table = table
         self.stage = stage
 
-    def entry(self, graph: Graph) -> Entry:
+    def segment(self, graph: Graph) -> Segment:
         known = known_at_load(graph) if self.stage >= Stage.FOLDED else set(graph.weights)
         hoists = self.stage >= Stage.FOLDED
         early = [step for step in graph.steps if hoists and runs_at_load(step, known)]
@@ -70,13 +76,13 @@ class _EntryWriter:
         if early:
             weights = [b for step in early for b in reads(step) if b in graph.weights]
             params = [*weights, *(b for b in constants if b not in graph.weights)]
-            name = self.table.unique_name(f"{graph.name}_load")
+            name = self.table.names.claim(f"{graph.name}_load")
             load = self._function(name, params, self._kernels(early, prepared), arenas)
-        patterns = [parameter.pattern for parameter in graph.parameters]
-        params = [*ir.find(patterns, ir.Buffer), *graph.outputs, *constants]
+        fresh = tuple(buffer for buffer in graph.outputs if buffer not in graph.inputs)
+        params = [*graph.inputs, *fresh, *constants]
         run = self._function(graph.name, params, self._kernels(late, graph.outputs), arenas)
         extra = (p for p in run.params if isinstance(p, ir.Buffer) and p not in params)
-        return Entry(graph, run, load, constants, next(extra, None))
+        return Segment(run, fresh, next(extra, None), load, constants, graph.weights)
 
     def _kernels(self, steps: Sequence[Step], kept: Sequence[ir.Buffer]) -> list[Kernel]:
         return gather(steps, set(kept), by_rows=self.stage >= Stage.FUSED)

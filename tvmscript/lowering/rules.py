@@ -25,14 +25,19 @@ def _run(name: str, rule: Callable[[], Any], span: Span | None) -> tuple[Any, li
         raise BAD_COMPUTE_RULE.error(problem, span) from error
 
 
-def compute(
-    name: str, operands: tuple[ir.Expr, ...], attrs: ir.Attrs, out: ir.Type, span: Span | None
-) -> tuple[ir.Expr, list[Step]]:
-    """The result of a Relax operator, and the steps that compute it."""
-    op = get_op(name)
-    rule = op.get_attr("compute")
+def require_rule(name: str, span: Span | None) -> Callable[..., Any]:
+    """An operator's compute rule."""
+    rule: Callable[..., Any] | None = get_op(name).get_attr("compute")
     if rule is None:
         raise NOT_COMPILED.error(f"`{name}` has no compute rule, so it cannot be compiled", span)
+    return rule
+
+
+def compute(
+    name: str, operands: tuple[ir.Expr, ...], attrs: ir.Attrs, out: ir.Type, span: Span | None
+) -> tuple[ir.Expr, list[Step | Measurement]]:
+    """The result of a Relax operator, and the steps that compute it."""
+    op, rule = get_op(name), require_rule(name, span)
     result, taken = _run(
         name, lambda: rule(out, op.make_attrs(attrs), *map(_to_operand, operands)), span
     )
@@ -44,11 +49,11 @@ def compute(
             return node if (expanded := _expand(node)) is None else expanded
         return None
 
-    steps: list[Step] = []
+    steps: list[Step | Measurement] = []
     for step in taken:
         if isinstance(step, Measurement):
-            raise NOT_COMPILED.error(f"the shape of the result of `{name}` depends on data", span)
-        if isinstance(step, Procedure):
+            steps.append(step)
+        elif isinstance(step, Procedure):
             function = replace(ir.rewrite(step.function, placed), span=span)
             steps += call_steps(
                 function, {p: p for p in function.params}, step.results, step.results

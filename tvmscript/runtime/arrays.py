@@ -19,17 +19,17 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
     return np.dtype(dtype)
 
 
-def as_array(value: object, name: str) -> Array:
+def as_array(value: object, subject: str) -> Array:
     """A NumPy view of an array, a NumPy scalar or a DLPack tensor."""
     if isinstance(value, (np.ndarray, np.generic)):
         return np.asarray(value)
     if not hasattr(value, "__dlpack__"):
         kind = type(value).__name__
-        raise TypeError(f"`{name}` should be a NumPy array or a DLPack tensor, but is a {kind}")
+        raise TypeError(f"{subject} should be a tensor, but is a {kind}")
     try:
         return np.from_dlpack(value)
     except (BufferError, RuntimeError) as error:
-        raise TypeError(f"`{name}` cannot be read through DLPack: {error}") from error
+        raise TypeError(f"{subject} cannot be read through DLPack: {error}") from error
 
 
 def is_compact(array: Array) -> bool:
@@ -46,6 +46,8 @@ def compact_copy(array: Array) -> Array:
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An uninitialised array that starts on a cache line."""
+    if min(shape, default=0) < 0:
+        raise ValueError(f"a tensor cannot have the negative size {min(shape)}")
     size = dtype.itemsize
     for extent in shape:
         size *= extent

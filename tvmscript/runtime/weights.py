@@ -20,7 +20,7 @@ def read_params(module: ir.IRModule, params: Mapping[str, object] | None) -> dic
             advice = did_you_mean(str(name), declared)
             problem = f"no public Relax function has a parameter `{name}`"
             raise ValueError(problem if advice is None else f"{problem}; {advice}")
-        arrays[name] = as_array(value, name)
+        arrays[name] = as_array(value, f"`{name}`")
         for ty in declared[name]:
             _check(name, ty, arrays[name])
     return arrays

@@ -1,0 +1,209 @@
+"""Lowering each kind of Relax call: of operators, of TIR, of closures and of packed functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from tvmscript import ir, loops
+from tvmscript.compute.recording import Measurement
+from tvmscript.diagnostics import Span
+from tvmscript.lowering import host, rules
+from tvmscript.lowering.errors import NOT_COMPILED, UNKNOWN_TYPE
+from tvmscript.lowering.from_tir import call_steps, tir_functions
+from tvmscript.lowering.graph import Invocation
+from tvmscript.lowering.matching import Demand, Values, explain, match
+from tvmscript.relations import infer_call
+
+if TYPE_CHECKING:
+    from tvmscript.lowering.tracer import Tracer
+
+PRINT = "relax.run.print"
+FAILED_ASSERT = "relax.run.assert_op"
+"""The registered functions that format values. Each takes the format first."""
+
+_NOTHING = ir.Tuple(())
+
+
+def lower_call(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    """The value of a call whose callee, operands and types are in the host program's terms."""
+    if not isinstance(call.op, str):
+        return tracer.call(call.op, call.args, call.span)
+    return _LOWERINGS.get(call.op, _operator)(tracer, call)
+
+
+def _as_they_are(ty: object) -> Values:
+    return {size: size for size in ir.find(ty, ir.PrimVar)}
+
+
+def _operator(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    name, out, span = str(call.op), tracer.out, call.span
+    rules.require_rule(name, span)
+    for vague in ir.find(call.args, ir.Var):
+        raise UNKNOWN_TYPE.error(
+            f"too little is known of `{vague.name}` to compile `{name}` for it",
+            span,
+            help="give it a rank and a dtype, in its annotation or with `R.match_cast`",
+        )
+    inference = infer_call(name, call.args, call.attrs, call.ty_args, span=span, exact=True)
+    for test, message in inference.conditions:
+        out.check(host.Check(test, (message, *explain(test, out)), span=span))
+    result, steps = rules.compute(name, call.args, call.attrs, inference.ty, span)
+    for step in steps:
+        if isinstance(step, Measurement):
+            out.emit(host.Let(ir.cast(step.element, step.size.dtype), step.size, span=span))
+            problem = (f"`{name}` found the negative size ", step.size)
+            out.check(host.Check(step.size >= 0, problem, span=span))
+        else:
+            out.add([step])
+    return tracer.typed(f"{name}(...)", inference.ty, result, _as_they_are(inference.ty), span)
+
+
+def _fields(operand: ir.Expr) -> tuple[ir.Expr, ...]:
+    return operand.fields if isinstance(operand, ir.Tuple) else (operand,)
+
+
+def _results(name: str, ty: ir.Type, span: Span | None) -> ir.Expr:
+    """Buffers for a callee to write its results in."""
+    if isinstance(ty, ir.TupleType):
+        return ir.Tuple(tuple(_results(name, field, span) for field in ty.fields))
+    if not isinstance(ty, ir.TensorType) or ty.shape is None or ty.dtype is None:
+        raise UNKNOWN_TYPE.error("a result to be written needs a shape and a dtype", span)
+    return ir.Buffer(name, ty.shape, ty.dtype, span=span)
+
+
+def _tir_callee(tracer: Tracer, call: ir.Call) -> ir.PrimFunc:
+    function = tracer.definition(call.args[0])
+    if not isinstance(function, ir.PrimFunc):
+        raise NOT_COMPILED.error("this must name a TIR function of the module", call.span)
+    return function
+
+
+def _pass(
+    tracer: Tracer,
+    function: ir.PrimFunc,
+    args: Sequence[ir.Expr],
+    span: Span | None,
+    *,
+    in_place: bool = False,
+) -> tuple[Values, tuple[ir.Buffer, ...]]:
+    """The values of a TIR function's parameters and sizes, and the parameters that it writes."""
+    written = loops.written_params(function, tir_functions(tracer.module))
+    demands = [Demand.of(*pair) for pair in zip(function.params, args, strict=True)]
+    values: Values = {}
+    taken = match(demands, values, tracer.out, span, [p.name for p in written if in_place])
+    return dict(zip(function.params, taken, strict=True)) | values, written
+
+
+def enter_tir(tracer: Tracer, function: ir.PrimFunc, args: Sequence[ir.Expr]) -> None:
+    """A call of a TIR function from outside, which writes into its arguments."""
+    values, written = _pass(tracer, function, args, function.span, in_place=True)
+    changed = tuple(ir.find([values[param] for param in written], ir.Buffer))
+    others = [
+        b for b in ir.find([values[p] for p in function.params], ir.Buffer) if b not in changed
+    ]
+    tracer.out.emit(host.Separate(changed, tuple(others)))
+    tracer.out.run_in_place(call_steps(function, values, written, changed), changed)
+
+
+def _call_tir(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    if tracer.definition(call.args[0]) is None:
+        return _call_with_destinations(tracer, call)
+    function = _tir_callee(tracer, call)
+    result = _results(function.name, call.ty_args[0], call.span)
+    outputs = tuple(ir.find(result, ir.Buffer))
+    values, written = _pass(tracer, function, (*_fields(call.args[1]), *outputs), call.span)
+    tracer.out.add(call_steps(function, values, written, outputs))
+    return result
+
+
+def _call_tir_in_place(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    function, out = _tir_callee(tracer, call), tracer.out
+    inputs = out.expose(_fields(call.args[1]), call.span)
+    types = call.ty_args[0].fields if isinstance(call.ty_args[0], ir.TupleType) else call.ty_args
+    results, fresh = [], []
+    for place, ty in zip(call.attrs["inplace_indices"], types, strict=True):
+        results.append(inputs[place] if place >= 0 else _results(function.name, ty, call.span))
+        if place < 0:
+            fresh += ir.find(results[-1], ir.Buffer)
+            out.emit(host.Allocate(fresh[-1], span=call.span))
+    values, _ = _pass(tracer, function, (*inputs, *fresh), call.span)
+    changed = tuple(ir.find(results, ir.Buffer))
+    args = tuple(values[param] for param in function.params)
+    others = (buffer for buffer in ir.find(args, ir.Buffer) if buffer not in changed)
+    out.emit(host.Separate(changed, tuple(others)))
+    out.run_in_place([Invocation(function, args, changed, (), call.span)], changed)
+    out.unaliased.update(fresh)
+    return ir.Tuple(tuple(results)) if isinstance(call.ty_args[0], ir.TupleType) else results[0]
+
+
+def overwritten_params(function: ir.Function) -> set[str]:
+    """The names of the parameters that a function hands to in-place calls."""
+    names = set()
+    for call in ir.find(function.body, ir.Call):
+        if places := call.attrs.get("inplace_indices"):
+            args = _fields(call.args[1]) if call.op == "relax.call_tir_inplace" else call.args[1:]
+            targets = (args[place] for place in places if 0 <= place < len(args))
+            names |= {v.name for v in targets if isinstance(v, ir.Var) and v in function.params}
+    return names
+
+
+def _function_named(operand: ir.Expr) -> ir.Expr:
+    return ir.ExternFunc(operand.value) if isinstance(operand, ir.StringValue) else operand
+
+
+def _call_with_destinations(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    result = _results("result", call.ty_args[0], call.span)
+    outputs = ir.find(result, ir.Buffer)
+    for buffer in outputs:
+        tracer.out.emit(host.Allocate(buffer, span=call.span))
+    tracer.call(_function_named(call.args[0]), (*_fields(call.args[1]), *outputs), call.span)
+    return result
+
+
+def _call_packed(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    return tracer.call(_function_named(call.args[0]), call.args[1:], call.span)
+
+
+def _invoke(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    return tracer.call(_function_named(call.args[0]), _fields(call.args[1]), call.span)
+
+
+def _make_closure(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    function = tracer.definition(call.args[0])
+    if not isinstance(function, ir.Function):
+        raise NOT_COMPILED.error("a closure must be of a Relax function of the module", call.span)
+    return tracer.partial(function, _fields(call.args[1]), call.span)
+
+
+def _print(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    tracer.call(ir.ExternFunc(PRINT), call.args, call.span)
+    return _NOTHING
+
+
+def _assert(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    condition, template, *values = call.args
+    holds = tracer.truth(condition, call.span)
+    if values or not isinstance(template, ir.StringValue):
+        failed = ir.ExternFunc(FAILED_ASSERT)
+        tracer.branch(holds, lambda: None, lambda: tracer.call(failed, call.args[1:], call.span))
+    else:
+        message = (template.value or "the assertion failed",)
+        tracer.out.emit(host.Check(holds, message, "AssertionError", span=call.span))
+    return _NOTHING
+
+
+_LOWERINGS: dict[str, Callable[[Tracer, ir.Call], ir.Expr]] = {
+    "relax.call_tir": _call_tir,
+    "relax.call_tir_with_grad": _call_tir,
+    "relax.call_tir_inplace": _call_tir_in_place,
+    "relax.call_dps_packed": _call_with_destinations,
+    "relax.call_pure_packed": _call_packed,
+    "relax.call_inplace_packed": _call_packed,
+    "relax.call_py_func": _invoke,
+    "relax.invoke_closure": _invoke,
+    "relax.invoke_pure_closure": _invoke,
+    "relax.make_closure": _make_closure,
+    "relax.print": _print,
+    "relax.assert_op": _assert,
+}

@@ -1,0 +1,259 @@
+"""Running functions on symbolic values, which leaves a host program and graphs of nests behind.
+
+Calls are inlined, so that fusion sees through them. Only a function that recurses, or that is
+passed on as a value, becomes a routine of its own.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from tvmscript import ir, loops
+from tvmscript.diagnostics import ScriptError, Span
+from tvmscript.loops import Nest
+from tvmscript.lowering import calls, host
+from tvmscript.lowering.assembler import Assembler
+from tvmscript.lowering.errors import NOT_COMPILED, UNKNOWN_TYPE
+from tvmscript.lowering.matching import Demand, Values, match, resolve
+from tvmscript.lowering.names import Names
+
+Definition = ir.Function | ir.PrimFunc
+
+
+class Tracer:
+    def __init__(self, module: ir.IRModule) -> None:
+        self.module = module
+        self.out = Assembler(Names())
+        self.routines: dict[str, host.Routine] = {}
+        self._routine_names = Names(module.functions)
+        self._environments: dict[Definition, Values] = {}
+        self._closures: dict[Definition, host.Closure] = {}
+        self._active: list[ir.Function] = []
+
+    def entry(self, function: Definition, weights: Mapping[str, ir.TensorType]) -> None:
+        """Add a public function, whose parameters named in `weights` are known at load time."""
+        self.out.stem, self._active = function.name, []
+        bound: Values = {}
+        for param in function.params if isinstance(function, ir.Function) else ():
+            if (ty := weights.get(param.name)) is not None:
+                bound[param] = weight = ir.Buffer(param.name, ty.shape or (), ty.dtype or "")
+                self.out.weights[weight] = param.name
+        self._routine(function.name, function, bound, ())
+
+    def _routine(
+        self, name: str, function: Definition, bound: Values, captures: tuple[ir.Expr, ...]
+    ) -> None:
+        held = [s if isinstance(s, ir.Var) else ir.Var("captured", ir.AnyType()) for s in captures]
+        params = {p: ir.Var(p.name, ir.AnyType(), span=p.span) for p in function.params}
+        args = [bound.get(param, var) for param, var in params.items()]
+
+        def body() -> ir.Expr | None:
+            for var, symbol in zip(held, captures, strict=True):
+                if isinstance(symbol, ir.Buffer):
+                    self.out.emit(host.TakeTensor(var, symbol.name, symbol.dtype, None, symbol))
+                elif isinstance(symbol, ir.PrimVar):
+                    self.out.emit(host.TakeScalar(var, symbol.name, symbol))
+            if isinstance(function, ir.PrimFunc):
+                calls.enter_tir(self, function, args)
+                return None
+            return self.fresh(self._inline(function, args, function.span), function.span)
+
+        unbound = [var for param, var in params.items() if param not in bound]
+        block = self.out.block(body)
+        self.routines[name] = host.Routine(name, (*held, *unbound), block, len(held))
+
+    def fresh(self, value: ir.Expr, span: Span | None) -> ir.Expr:
+        """A result whose tensors share memory with nothing else."""
+        if isinstance(value, ir.Tuple):
+            return ir.Tuple(tuple(self.fresh(field, span) for field in value.fields))
+        if isinstance(value, ir.Buffer):
+            value = value if value in self.out.unaliased else self.out.copy(value, span)
+            self.out.unaliased.discard(value)
+        return self.operand(value)
+
+    def operand(self, value: ir.Expr) -> ir.Expr:
+        """A value as the host holds it. What is handed out may be kept, so it is never returned."""
+        if isinstance(value, ir.Tuple):
+            return ir.Tuple(tuple(map(self.operand, value.fields)))
+        if isinstance(value, ir.Buffer):
+            self.out.unaliased.discard(value)
+        definition = self.definition(value)
+        return self._closure(definition) if definition is not None else value
+
+    def definition(self, value: ir.Expr) -> Definition | None:
+        """The function of the script that a value is, if that is known."""
+        found = self.module[value.name] if isinstance(value, ir.GlobalVar) else value
+        return found if isinstance(found, (ir.Function, ir.PrimFunc)) else None
+
+    def _closure(self, function: Definition) -> host.Closure:
+        if function not in self._closures:
+            name, captures = self._routine_names.claim(function.name), self._captures(function)
+            self._closures[function] = host.Closure(name, captures)
+            self._routine(name, function, {}, captures)
+        return self._closures[function]
+
+    def _captures(self, function: Definition) -> tuple[ir.Expr, ...]:
+        """The host's symbols that a nested function needs, the sizes before the buffers."""
+        symbols: dict[ir.Expr, None] = {}
+        pending, seen = [function], {function}
+        while pending:
+            inner = pending.pop()
+            environment = self._environments.get(inner, {})
+            types = [var.ty for var in ir.find(inner, ir.Var)]
+            used = [environment[s] for s in ir.find((inner, types), ir.Symbol) if s in environment]
+            while used:
+                value = used.pop()
+                if isinstance(value, ir.Tuple):
+                    used += value.fields
+                elif isinstance(value, ir.Function):
+                    pending += [] if value in seen else [value]
+                    seen.add(value)
+                elif value not in self.out.weights:
+                    parts = ir.find((value, getattr(value, "shape", ())), ir.Symbol)
+                    symbols |= {
+                        s: None for s in parts if isinstance(s, (ir.Var, ir.PrimVar, ir.Buffer))
+                    }
+        self.out.unaliased -= symbols.keys()
+        return tuple(sorted(symbols, key=lambda symbol: isinstance(symbol, ir.Buffer)))
+
+    def partial(self, function: ir.Function, last: Sequence[ir.Expr], span: Span | None) -> ir.Expr:
+        """A function value that calls `function` with its own arguments and then `last`."""
+        given = {ir.Var("given", ir.AnyType()): value for value in (function, *last)}
+        callee, *extra = given
+        own = function.params[: len(function.params) - len(last)]
+        params = tuple(ir.Var(param.name, ir.AnyType()) for param in own)
+        call = ir.Call(callee, (*params, *extra), {}, (), ir.AnyType(), span=span)
+        wrapper = ir.Function(function.name, params, ir.SeqExpr((), call), ir.AnyType(), span=span)
+        self._environments[wrapper] = dict(given.items())
+        return wrapper
+
+    def call(self, callee: ir.Expr, args: Sequence[ir.Expr], span: Span | None) -> ir.Expr:
+        """What a function value gives for these arguments."""
+        function = self.definition(callee)
+        if isinstance(function, ir.Function) and function not in self._active:
+            return self._inline(function, args, span)
+        result = ir.Var("result", ir.AnyType(), span=span)
+        operands = tuple(map(self.operand, args))
+        self.out.emit(host.Invoke(self.operand(callee), operands, result, span=span))
+        return result
+
+    def _inline(self, function: ir.Function, args: Sequence[ir.Expr], span: Span | None) -> ir.Expr:
+        values = dict(self._environments.get(function, {}))
+        demands = list(map(Demand.of, function.params, args))
+        taken = match(demands, values, self.out, span, calls.overwritten_params(function))
+        values.update(
+            (p, v) for p, v in zip(function.params, taken, strict=True) if p not in values
+        )
+        self._active.append(function)
+        result = self._sequence(function.body, values)
+        self._active.pop()
+        return self.typed("the result", function.ret_ty, result, values, function.span)
+
+    def typed(
+        self, name: str, ty: ir.Type, value: ir.Expr, values: Values, span: Span | None
+    ) -> ir.Expr:
+        return match([Demand(name, ty, value)], values, self.out, span)[0]
+
+    def _sequence(self, body: ir.SeqExpr, values: Values) -> ir.Expr:
+        for block in body.blocks:
+            for binding in block.bindings:
+                try:
+                    values[binding.var] = self._binding(binding, values)
+                except ScriptError as error:
+                    raise error.at(binding.span) from None
+        return self._value(body.output, values)
+
+    def _binding(self, binding: ir.VarBinding | ir.MatchCast, values: Values) -> ir.Expr:
+        name, span = binding.var.name, binding.span
+        value = self._value(binding.value, values)
+        if isinstance(binding, ir.MatchCast):
+            value = self.typed(name, binding.ty, value, values, span)
+            value = self._as_declared(value, resolve(binding.ty, values), span)
+        # An annotation may claim more than was inferred, just as `R.match_cast` does.
+        return self.typed(name, ir.type_of(binding.var), value, values, span)
+
+    def _as_declared(self, value: ir.Expr, ty: ir.Type, span: Span | None) -> ir.Expr:
+        """A tensor with the very sizes of a type that it was checked to have."""
+        if not isinstance(value, ir.Buffer) or not isinstance(ty, ir.TensorType) or not ty.shape:
+            return value
+        if ir.fingerprint(ty.shape) == ir.fingerprint(value.shape):
+            return value
+        axes, view = loops.fresh_axes(ty.shape), replace(value, shape=ty.shape)
+        self.out.add([loops.simplify(Nest(view, axes, value[loops.variables(axes)], span=span))])
+        return view
+
+    def _value(self, expr: ir.Expr, values: Values) -> ir.Expr:
+        match expr:
+            case ir.Var():
+                return values[expr]
+            case ir.GlobalVar(name):
+                return self.module.externs.get(name, expr)
+            case ir.PrimExpr() | ir.ShapeExpr():
+                return resolve(expr, values)
+            case ir.Constant():
+                return self._constant(expr)
+            case ir.Tuple(fields):
+                return ir.Tuple(tuple(self._value(field, values) for field in fields))
+            case ir.TupleGetItem(whole, index):
+                found = self._value(whole, values)
+                if not isinstance(found, ir.Tuple) or index >= len(found.fields):
+                    raise UNKNOWN_TYPE.error(f"this value has no field {index}", expr.span)
+                return found.fields[index]
+            case ir.Function():
+                closure = replace(expr)
+                self._environments[closure] = values
+                return closure
+            case ir.If():
+                return self._branch(expr, values)
+            case ir.Call(op, args, attrs, ty_args):
+                callee = op if isinstance(op, str) else self._value(op, values)
+                operands = tuple(self._value(arg, values) for arg in args)
+                attrs, ty_args = resolve((attrs, ty_args), values)
+                return calls.lower_call(
+                    self, ir.Call(callee, operands, attrs, ty_args, expr.ty, span=expr.span)
+                )
+        return expr
+
+    def _constant(self, constant: ir.Constant) -> ir.Buffer:
+        if constant.dtype not in ir.dtypes.NUMERIC:
+            raise NOT_COMPILED.error(
+                f"a {constant.dtype} constant cannot be compiled", constant.span
+            )
+        buffer = ir.Buffer("constant", tuple(map(ir.scalar, constant.shape)), constant.dtype)
+        if len(constant.data) == ir.dtypes.size_of(constant.dtype):
+            value = ir.const(ir.dtypes.decode(constant.data, constant.dtype)[0], constant.dtype)
+            self.out.add([Nest(buffer, loops.fresh_axes(buffer.shape), value, span=constant.span)])
+        else:
+            self.out.weights[buffer] = constant
+        return buffer
+
+    def truth(self, value: ir.Expr, span: Span | None) -> ir.PrimExpr:
+        """A scalar, or the one element of a tensor, as a condition."""
+        if isinstance(value, ir.Buffer) and ir.static(ir.product(value.shape)) == 1:
+            element = ir.PrimVar("condition", value.dtype)
+            self.out.emit(host.Let(value[(0,) * len(value.shape)], element, span=span))
+            value = element
+        if not isinstance(value, ir.PrimExpr):
+            raise UNKNOWN_TYPE.error("a condition must be known to be a single value", span)
+        return ir.cast(value, "bool")
+
+    def branch(
+        self,
+        condition: ir.PrimExpr,
+        if_true: Callable[[], ir.Expr | None],
+        if_false: Callable[[], ir.Expr | None],
+    ) -> ir.Var:
+        result = ir.Var("result", ir.AnyType())
+        self.out.emit(
+            host.Branch(condition, self.out.block(if_true), self.out.block(if_false), result)
+        )
+        return result
+
+    def _branch(self, choice: ir.If, values: Values) -> ir.Expr:
+        def arm(body: ir.SeqExpr) -> Callable[[], ir.Expr]:
+            return lambda: self.fresh(self._sequence(body, dict(values)), choice.span)
+
+        condition = self.truth(self._value(choice.condition, values), choice.span)
+        result = self.branch(condition, arm(choice.if_true), arm(choice.if_false))
+        taken = self.typed("the result", choice.ty, result, values, choice.span)
+        self.out.unaliased.update(ir.find(taken, ir.Buffer))
+        return taken

@@ -1,0 +1,17 @@
+"""The Python exceptions that a running program raises."""
+
+import builtins
+
+from tvmscript.diagnostics import Span
+
+
+def placed(message: str, span: Span | None) -> str:
+    return message if span is None else f"{span}: {message}"
+
+
+def exception(kind: str, message: str) -> Exception:
+    """The built-in exception of that name, or a RuntimeError if none takes just a message."""
+    found = getattr(builtins, kind, None)
+    if not isinstance(found, type) or issubclass(found, (UnicodeError, ExceptionGroup)):
+        return RuntimeError(message)
+    return found(message) if issubclass(found, Exception) else RuntimeError(message)
