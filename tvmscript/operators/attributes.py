@@ -59,6 +59,12 @@ def order_of(letters: str) -> Callable[[Any], str]:
     return convert
 
 
+def _axis(value: Any) -> int | None:
+    if value is not None and type(value) is not int:
+        raise ValueError("an integer or None")
+    return value
+
+
 def _dtype(value: Any) -> str:
     if value not in dtypes.NUMERIC:
         raise ValueError('a dtype, such as "float32"')
@@ -69,7 +75,19 @@ def _optional_dtype(value: Any) -> str | None:
     return None if value in ("", "void") else _dtype(value)
 
 
+OptionalAxis = Annotated[int | None, _axis]
 Axes = Annotated[tuple[int, ...], integers]
 OptionalAxes = Annotated[tuple[int, ...] | None, integers]
 Dtype = Annotated[str, _dtype]
 OptionalDtype = Annotated[str | None, _optional_dtype]
+
+
+def one_of(*options: str) -> Callable[[Any], str]:
+    """One of a few strings."""
+
+    def convert(value: Any) -> str:
+        if value not in options:
+            raise ValueError("one of " + ", ".join(f'"{option}"' for option in options))
+        return str(value)
+
+    return convert

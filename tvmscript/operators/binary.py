@@ -6,13 +6,13 @@ from functools import partial
 from typing import Literal
 
 from tvmscript import ir
-from tvmscript.compute import Tensor, tabulate
+from tvmscript.compute import Tensor, empty, procedure, require, tabulate
 from tvmscript.compute.nest import Combiner
 from tvmscript.ir import BinaryOp, PrimExpr, PrimType, TensorType
 from tvmscript.ir.dtypes import is_float
 from tvmscript.operators.checker import Checker
 from tvmscript.operators.define import Result, operator
-from tvmscript.operators.steps import stretched, widen
+from tvmscript.operators.steps import each_index, stretched, widen
 
 Operand = TensorType | PrimType
 Formula = Callable[[PrimExpr, PrimExpr], PrimExpr]
@@ -23,6 +23,7 @@ def _binary(
     description: str,
     formula: Formula | BinaryOp,
     takes: Literal["any", "floats", "integers"] = "any",
+    of_integers: Callable[[Result, Tensor, Tensor], Tensor] | None = None,
 ) -> None:
     gives = "bool" if formula in ir.COMPARISONS else None
     combine = partial(ir.binary, formula) if isinstance(formula, BinaryOp) else formula
@@ -32,9 +33,11 @@ def _binary(
         @staticmethod
         def relation(cx: Checker, attrs: None, x1: Operand, x2: Operand) -> Operand:
             dtype = cx.same_dtype(x1, x2)
-            if takes != "any" and cx.reporter.exact:  # TVM lets any dtype pass until it compiles
+            are_scalars = isinstance(x1, PrimType) and isinstance(x2, PrimType)
+            # TVM lets any dtype pass until it compiles.
+            if takes != "any" and cx.reporter.exact and (are_scalars or of_integers is None):
                 (cx.floats if takes == "floats" else cx.integers)(dtype)
-            if isinstance(x1, PrimType) and isinstance(x2, PrimType):
+            if isinstance(x1, PrimType) and are_scalars:
                 return PrimType(gives or x1.dtype)
             a, b = (TensorType(()) if isinstance(x, PrimType) else x for x in (x1, x2))
             shape = None if a.shape is None or b.shape is None else cx.broadcast(a.shape, b.shape)
@@ -57,7 +60,35 @@ def _binary(
 
             if isinstance(x1, PrimExpr) and isinstance(x2, PrimExpr):
                 return element()
+            if of_integers is not None and not is_float(out.dtype):
+                return of_integers(out, _as_tensor(x1), _as_tensor(x2))
             return tabulate(out.shape, element, name=name)
+
+
+def _as_tensor(x: Tensor | PrimExpr) -> Tensor:
+    return x if isinstance(x, Tensor) else tabulate((), lambda: x)
+
+
+def _integer_power(out: Result, base: Tensor, exponent: Tensor) -> Tensor:
+    """By repeated squaring. The low bits of a product depend only on its factors' low bits."""
+    if ir.dtypes.is_signed(out.dtype):
+        message = "an integer cannot be raised to a negative power"
+        require(exponent.shape, lambda *i: exponent[i] >= 0, message, "ValueError")
+    result = empty(out.shape, out.dtype, name="power")
+    with procedure("power", result) as builder, each_index(builder, out.shape) as i:
+        total, square, bits = (
+            builder.alloc(builder.buffer(name, (), "uint64", "local"))
+            for name in ("total", "square", "bits")
+        )
+        builder.store(total, (), 1)
+        builder.store(square, (), base[stretched(i, base.shape)])
+        builder.store(bits, (), exponent[stretched(i, exponent.shape)])
+        with builder.while_loop(bits[()] > 0):
+            builder.store(total, (), total[()] * ir.select(bits[()] % 2 > 0, square[()], 1))
+            builder.store(square, (), square[()] * square[()])
+            builder.store(bits, (), bits[()] // 2)
+        builder.store(result, i, total[()])
+    return result
 
 
 def _floor_divide(a: PrimExpr, b: PrimExpr) -> PrimExpr:
@@ -94,7 +125,7 @@ _binary("divide", "The quotient. That of integers is rounded towards zero.", Bin
 _binary("floor_divide", "The quotient, rounded down.", _floor_divide)
 _binary("floor_mod", "The remainder that has the sign of the divisor.", _floor_mod)
 _binary("mod", "The remainder that has the sign of the dividend.", _mod)
-_binary("power", "x1 to the power of x2.", partial(ir.intrinsic, "pow"), "floats")
+_binary("power", "x1 to the power of x2.", partial(ir.intrinsic, "pow"), "floats", _integer_power)
 _binary("atan2", "The angle of the point (x2, x1).", partial(ir.intrinsic, "atan2"), "floats")
 _binary("log_add_exp", "log(exp(x1) + exp(x2)), without overflow.", _log_add_exp, "floats")
 _binary("maximum", "The greater value, or NaN if either is NaN.", Combiner.MAX.combine)

@@ -1,13 +1,14 @@
 """The checks that the relations of built-in operators share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from tvmscript import ir
 from tvmscript.arith import Truth
 from tvmscript.compute import Index
 from tvmscript.diagnostics import Rule
 from tvmscript.relations import Reporter, show
+from tvmscript.relations.binding import BAD_ARGUMENT
 
 OPERAND_TYPE = Rule(
     "E0310", "operand-type", "Each operand of an operator is of a certain kind, such as a tensor."
@@ -79,6 +80,31 @@ class Checker:
             raise OPERAND_RANK.error(f"{name} must have rank {rank}, not {ty.ndim}")
         return ty.shape
 
+    def min_rank(self, ty: ir.TensorType, rank: int, name: str = "the operand") -> None:
+        if 0 <= ty.ndim < rank:
+            raise OPERAND_RANK.error(f"{name} must have rank {rank} or more, not {ty.ndim}")
+
+    def tensors(self, ty: ir.TupleType) -> list[ir.TensorType]:
+        """The fields of a tuple that must be one or more tensors."""
+        fields = [ir.TensorType() if isinstance(f, ir.IncompleteType) else f for f in ty.fields]
+        tensors = [field for field in fields if isinstance(field, ir.TensorType)]
+        if not tensors or len(tensors) < len(fields):
+            raise OPERAND_TYPE.error(f"it takes a tuple of one or more tensors, not {show(ty)}")
+        return tensors
+
+    def size_operand(self, place: int, ty: ir.PrimType) -> ir.PrimExpr | None:
+        """A scalar operand that must be an integer, as an int64 if its value is known."""
+        if not ir.dtypes.is_integer(ty.dtype):
+            raise OPERAND_DTYPE.error(f"operand {place + 1} must be an integer, not {ty.dtype}")
+        value = self.scalar(place)
+        return None if value is None else ir.cast(value, ir.dtypes.INDEX)
+
+    def choice(self, name: str, value: object, options: Collection[object]) -> None:
+        """Demand that an attribute has one of some values. TVM lets any pass until it compiles."""
+        if self.reporter.exact and value not in options:
+            known = ", ".join(map(show, options))
+            raise BAD_ARGUMENT.error(f"`{name}` must be one of {known}, not {show(value)}")
+
     def new_shape(self, shape: Index) -> None:
         """Demand that a shape which the script spells out is one that a tensor can have."""
         for size in shape:
@@ -112,6 +138,22 @@ class Checker:
         sizes = [self._broadcast_size(x, y, what) for x, y in pairs]
         known = tuple(size for size in sizes if size is not None)
         return known if len(known) == len(sizes) else None
+
+    def broadcast_all(self, types: Sequence[ir.TensorType]) -> ir.TensorType:
+        """The shape and rank that some tensors broadcast to."""
+        shape: Index | None = ()
+        for ty in types:
+            shape = None if shape is None or ty.shape is None else self.broadcast(shape, ty.shape)
+        ranks = [ty.ndim for ty in types]
+        return ir.TensorType(shape, None, -1 if -1 in ranks else max(ranks))
+
+    def stretches(self, small: ir.TensorType, large: ir.TensorType) -> None:
+        """Demand that one tensor broadcasts to the shape of another."""
+        if 0 <= large.ndim < small.ndim:
+            raise OPERAND_RANK.error(f"rank {small.ndim} cannot be broadcast to rank {large.ndim}")
+        for own, size in zip(*(reversed(ty.shape or ()) for ty in (small, large)), strict=False):
+            if ir.static(own) != 1:
+                self.equal(own, size, "a size that is not 1 and what it is broadcast to")
 
     def _broadcast_size(self, a: ir.PrimExpr, b: ir.PrimExpr, what: str) -> ir.PrimExpr | None:
         if ir.static(a) == 1:

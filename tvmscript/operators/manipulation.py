@@ -7,7 +7,7 @@ from tvmscript.arith import Analyzer
 from tvmscript.compute import Index, Tensor, tabulate
 from tvmscript.diagnostics import Rule
 from tvmscript.ir import PrimExpr, ShapeType, TensorType
-from tvmscript.operators.attributes import OptionalAxes
+from tvmscript.operators.attributes import Axes, OptionalAxes
 from tvmscript.operators.checker import Checker
 from tvmscript.operators.define import Canonical, Operands, Result, operator
 from tvmscript.relations import show
@@ -78,10 +78,14 @@ class Reshape:
 
     @staticmethod
     def compute(out: Result, attrs: None, x: Tensor, shape: Index) -> Tensor:
-        def element(*i: PrimExpr) -> PrimExpr:
-            return x[ir.unflatten(ir.flat_index(i, out.shape), x.shape)]
+        return _reshaped(out, attrs, x)
 
-        return tabulate(out.shape, element, name="reshape")
+
+def _reshaped(out: Result, attrs: None, x: Tensor) -> Tensor:
+    def element(*i: PrimExpr) -> PrimExpr:
+        return x[ir.unflatten(ir.flat_index(i, out.shape), x.shape)]
+
+    return tabulate(out.shape, element, name="reshape")
 
 
 def _places(sizes: Index, marker: int) -> list[int]:
@@ -121,3 +125,98 @@ def _without_minus_one(sizes: Index, old: Index | None) -> Index:
     analyzer = Analyzer()
     analyzer.assume_size(*old, *divisors)
     return (*before, analyzer.simplify(ir.product(left) // ir.product(divisors)), *after)
+
+
+@operator("relax.flatten", "The elements as a vector, in row-major order.", x="A tensor.")
+class Flatten:
+    @staticmethod
+    def relation(cx: Checker, attrs: None, x: TensorType) -> TensorType:
+        if x.shape is None and x.ndim != 0:
+            return TensorType(None, x.dtype, 1)
+        return TensorType((ir.product(x.shape or ()),), x.dtype)
+
+    compute = staticmethod(_reshaped)
+
+
+@operator(
+    "relax.nn.batch_flatten", "A matrix with a row for each item of a batch.", data="A tensor."
+)
+class BatchFlatten:
+    @staticmethod
+    def relation(cx: Checker, attrs: None, data: TensorType) -> TensorType:
+        cx.min_rank(data, 2)
+        if data.shape is None:
+            return TensorType(None, data.dtype, 2)
+        return TensorType((data.shape[0], ir.product(data.shape[1:])), data.dtype)
+
+    @staticmethod
+    def compute(out: Result, attrs: None, data: Tensor) -> Tensor:
+        item = data.shape[1:]
+        return tabulate(out.shape, lambda i, j: data[(i, *ir.unflatten(j, item))], name="flatten")
+
+
+@operator(
+    "relax.expand_dims", "The tensor with axes of size 1 at places of the result.", x="A tensor."
+)
+class ExpandDims:
+    class Attrs(NamedTuple):
+        axis: Axes
+
+    @staticmethod
+    def relation(cx: Checker, attrs: Attrs, x: TensorType) -> TensorType:
+        ndim = -1 if x.ndim == -1 else x.ndim + len(attrs.axis)
+        new = cx.axes(attrs.axis, ndim)
+        if x.shape is None:
+            return TensorType(None, x.dtype, ndim)
+        old = iter(x.shape)
+        return TensorType(
+            tuple(ir.scalar(1) if a in new else next(old) for a in range(ndim)), x.dtype
+        )
+
+    @staticmethod
+    def compute(out: Result, attrs: Attrs, x: Tensor) -> Tensor:
+        new = {axis % len(out.shape) for axis in attrs.axis}
+        old = [axis for axis in range(len(out.shape)) if axis not in new]
+        return tabulate(out.shape, lambda *i: x[tuple(i[axis] for axis in old)], name="expand")
+
+
+@operator(
+    "relax.squeeze",
+    "The tensor without some axes of size 1, by default all. One of another constant size stays.",
+    x="A tensor.",
+)
+class Squeeze:
+    class Attrs(NamedTuple):
+        axis: OptionalAxes = None
+
+        def kept(self, shape: Index) -> list[int]:
+            if self.axis is None:
+                return [axis for axis, size in enumerate(shape) if ir.static(size) != 1]
+            gone = {a % len(shape) for a in self.axis if ir.static(shape[a]) in (1, None)}
+            return [axis for axis in range(len(shape)) if axis not in gone]
+
+    @staticmethod
+    def relation(cx: Checker, attrs: Attrs, x: TensorType) -> TensorType:
+        axes = cx.axes(attrs.axis or (), x.ndim)
+        if x.shape is None:
+            ndim = -1 if attrs.axis is None or x.ndim == -1 else x.ndim - len(axes)
+            return TensorType(None, x.dtype, ndim)
+        for axis, size in enumerate(x.shape):
+            if isinstance(size, ir.IntImm):
+                continue
+            if axis in axes:
+                cx.require(ir.equal(size, 1), f"the size {show(size)} of axis {axis} must be 1")
+            elif attrs.axis is None and not cx.reporter.exact:
+                return TensorType(None, x.dtype)
+            elif attrs.axis is None:  # compiled code has one rank for each value
+                stays = ir.binary(ir.BinaryOp.NE, size, 1)
+                cx.require(stays, f"the size {show(size)} must not be 1 unless its axis is named")
+        return TensorType(tuple(x.shape[axis] for axis in attrs.kept(x.shape)), x.dtype)
+
+    @staticmethod
+    def compute(out: Result, attrs: Attrs, x: Tensor) -> Tensor:
+        def element(*i: PrimExpr) -> PrimExpr:
+            kept = dict(zip(attrs.kept(x.shape), i, strict=True))
+            return x[tuple(kept.get(axis, 0) for axis in range(len(x.shape)))]
+
+        return tabulate(out.shape, element, name="squeeze")

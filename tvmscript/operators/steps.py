@@ -1,8 +1,10 @@
 """The steps that compute rules share."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 from tvmscript import ir
+from tvmscript.builder import IRBuilder
 from tvmscript.compute import Index, Tensor, reduce, tabulate
 from tvmscript.operators.define import Result
 
@@ -27,6 +29,28 @@ def stretched(index: Index, shape: Index) -> tuple[ir.Scalar, ...]:
     """The index into an operand of this shape, for an index into its broadcast."""
     own = index[len(index) - len(shape) :]
     return tuple(0 if ir.static(size) == 1 else i for i, size in zip(own, shape, strict=True))
+
+
+def spliced(values: Index, axis: int, *new: ir.PrimExpr) -> Index:
+    """An index or a shape with any number of new entries in the place of one axis."""
+    axis %= len(values)
+    return (*values[:axis], *new, *values[axis + 1 :])
+
+
+def step_count(begin: ir.PrimExpr, end: ir.PrimExpr, step: ir.PrimExpr) -> ir.PrimExpr:
+    """The length of `range(begin, end, step)`, but not positive if that is empty."""
+    distance = end - begin
+    if isinstance(step, ir.IntImm) and step.value < 0:
+        distance, step = -distance, ir.scalar(-step.value)
+    short = ir.select(step < 0, distance + 1, distance - 1, lazy=True)
+    return short // step + 1
+
+
+@contextmanager
+def each_index(builder: IRBuilder, shape: Index) -> Iterator[Index]:
+    """Loops in a procedure over every index of a shape, of any rank, in row-major order."""
+    with builder.grid(*shape or [ir.scalar(1)]) as loops:
+        yield loops.vars[: len(shape)]
 
 
 def contract(

@@ -112,3 +112,9 @@ class Astype:
     @staticmethod
     def compute(out: Result, attrs: Attrs, x: Tensor) -> Tensor:
         return tabulate(out.shape, lambda *i: ir.cast(x[i], out.dtype), name="astype")
+
+
+@operator("relax.wrap_param", "A parameter of a model, converted to a dtype.", data="A tensor.")
+class WrapParam(Astype):
+    class Attrs(NamedTuple):
+        dtype: Dtype = "float32"
