@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tvmscript.compute import Index, Tensor
+from tvmscript.compute import Index, Tensor, tabulate
 from tvmscript.ir import PrimExpr, TensorType
 from tvmscript.operators.attributes import OptionalDtype
 from tvmscript.operators.checker import OPERAND_RANK, Checker
@@ -58,3 +58,17 @@ class Matmul:
             )
 
         return contract(out, x1.shape[-1:], factors, "matmul")
+
+
+@operator("relax.outer", "Each product of two vectors' elements.", x1="A vector.", x2="A vector.")
+class Outer:
+    @staticmethod
+    def relation(cx: Checker, attrs: None, x1: TensorType, x2: TensorType) -> TensorType:
+        rows, columns = cx.sizes(x1, 1, "`x1`"), cx.sizes(x2, 1, "`x2`")
+        if cx.reporter.exact:  # TVM lets two dtypes pass until it compiles
+            cx.same_dtype(x1, x2)
+        return TensorType(None if rows is None or columns is None else rows + columns, x1.dtype, 2)
+
+    @staticmethod
+    def compute(out: Result, attrs: None, x1: Tensor, x2: Tensor) -> Tensor:
+        return tabulate(out.shape, lambda i, j: x1[i] * x2[j], name="outer")

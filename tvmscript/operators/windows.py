@@ -1,32 +1,20 @@
-"""A window that slides over an image, as convolutions and pooling have it.
+"""A window that slides over an image, as convolutions and pooling have it."""
 
-Axes are named by letters, so that one rule serves every layout and rank.
-"""
-
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tvmscript import ir
-from tvmscript.compute import Tensor, tabulate
+from tvmscript.compute import Index, Tensor, reduce, tabulate
 from tvmscript.ir import PrimExpr
+from tvmscript.operators.axis_letters import ByLetter, Layout
 from tvmscript.operators.checker import Checker
 from tvmscript.relations import show
-
-Value = TypeVar("Value")
 
 _AXIS_NAMES = {"D": "depth", "H": "height", "W": "width"}
 
 
 def spatial_letters(rank: int) -> str:
     return "DHW"[-rank:]
-
-
-def by_letter(layout: str, values: Sequence[Value]) -> dict[str, Value]:
-    return dict(zip(layout, values, strict=True))
-
-
-def in_order(layout: str, values: Mapping[str, Value]) -> tuple[Value, ...]:
-    return tuple(values[letter] for letter in layout)
 
 
 class Window(NamedTuple):
@@ -43,6 +31,15 @@ class Window(NamedTuple):
     def tap(self, position: PrimExpr, k: PrimExpr) -> PrimExpr:
         """Where element `k` of the window lies in the padded image."""
         return position * self.stride + k * self.dilation
+
+    def taps_within(self, position: PrimExpr, start: ir.Scalar, stop: PrimExpr) -> PrimExpr:
+        """How many of the window's elements lie from `start` up to `stop` in the padded image."""
+
+        def taps_before(place: ir.Scalar) -> PrimExpr:
+            count = (place - position * self.stride + (self.dilation - 1)) // self.dilation
+            return ir.minimum(ir.maximum(count, 0), self.size)
+
+        return taps_before(stop) - taps_before(start)
 
     def positions(self, cx: Checker, extent: PrimExpr) -> PrimExpr:
         """How many places the window takes along an axis of this extent. It must fit once."""
@@ -89,19 +86,50 @@ def windows(
     ]
 
 
-def pad(image: Tensor, layout: str, along: Sequence[Window], fill: PrimExpr) -> Tensor:
+def taps(along: Sequence[Window], at: ByLetter, k: Index) -> ByLetter:
+    """Where element `k` of the window at a position lies in the padded image."""
+    return at | {w.letter: w.tap(at[w.letter], i) for w, i in zip(along, k, strict=True)}
+
+
+def pad(image: Tensor, layout: Layout, along: Sequence[Window], fill: PrimExpr) -> Tensor:
     """The image with the windows' padding round it, or itself if they have none."""
     padded = [window for window in along if window.before or window.after]
     if not padded:
         return image
-    sizes = by_letter(layout, image.shape)
+    sizes = layout.sizes(image.shape)
+    # A split axis grows to a multiple of its factor.
+    longer = [w for w in padded if w.after or w.letter in layout.factors]
 
     def element(*index: PrimExpr) -> PrimExpr:
-        at = by_letter(layout, index)
+        at = layout.position(index)
         inside = [at[w.letter] >= w.before for w in padded if w.before]
-        inside += [at[w.letter] < sizes[w.letter] + w.before for w in padded if w.after]
+        inside += [at[w.letter] < sizes[w.letter] + w.before for w in longer]
         source = at | {w.letter: at[w.letter] - w.before for w in padded}
-        return ir.select(ir.all_of(inside), image[in_order(layout, source)], fill, lazy=True)
+        return ir.select(ir.all_of(inside), image[layout.index(source)], fill, lazy=True)
 
     grown = sizes | {w.letter: sizes[w.letter] + (w.before + w.after) for w in padded}
-    return tabulate(in_order(layout, grown), element, name="padded")
+    return tabulate(layout.shape(grown), element, name="padded")
+
+
+def overlap_add(
+    shape: Index,
+    layout: Layout,
+    along: Sequence[Window],
+    counts: ByLetter,
+    share: Callable[[ByLetter, Index], PrimExpr],
+) -> Tensor:
+    """The image in which element `k` of each window has added `share(position, k)` to its place.
+
+    The windows take `counts` positions along each axis. What falls on the padding is dropped.
+    """
+
+    def term(index: Index, k: Index) -> PrimExpr:
+        at, exists = layout.position(index), []
+        for window, i in zip(along, k, strict=True):
+            start = at[window.letter] + window.before - i * window.dilation
+            at[window.letter] = start // window.stride
+            exists += [start >= 0, start < counts[window.letter] * window.stride]
+            exists.append(ir.equal(start % window.stride, 0))
+        return ir.select(ir.all_of(exists), share(at, k), 0, lazy=True)
+
+    return reduce("sum", shape, [window.size for window in along], term, name="overlap_add")
