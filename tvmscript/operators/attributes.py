@@ -18,6 +18,12 @@ def integers(value: Any) -> tuple[int, ...]:
     return values
 
 
+def numbers(value: Any) -> tuple[float, ...]:
+    if not isinstance(value, tuple) or not all(type(each) in (int, float) for each in value):
+        raise ValueError("a list of numbers")
+    return tuple(map(float, value))
+
+
 def positive(value: Any) -> int:
     if type(value) is not int or not 0 < value < _LIMIT:
         raise ValueError(f"a positive integer below {_LIMIT}")

@@ -105,6 +105,10 @@ class Checker:
             known = ", ".join(map(show, options))
             raise BAD_ARGUMENT.error(f"`{name}` must be one of {known}, not {show(value)}")
 
+    def require_source(self, available: ir.PrimExpr, wanted: ir.PrimExpr, message: str) -> None:
+        """Demand that there is an element to read from, unless none is wanted."""
+        self.require(ir.binary(ir.BinaryOp.OR, available > 0, wanted <= 0), message)
+
     def new_shape(self, shape: Index) -> None:
         """Demand that a shape which the script spells out is one that a tensor can have."""
         for size in shape:

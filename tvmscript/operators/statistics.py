@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tvmscript import ir
-from tvmscript.compute import Index, Tensor
+from tvmscript.compute import Index, Tensor, tabulate
 from tvmscript.ir import PrimExpr, TensorType
 from tvmscript.operators.attributes import OptionalAxes
 from tvmscript.operators.checker import Checker
@@ -19,6 +19,24 @@ class ReductionAttrs(NamedTuple):
     def axes(self, ndim: int) -> Sequence[int]:
         return range(ndim) if self.axis is None else self.axis
 
+    def rows(self, shape: Index) -> Rows:
+        return Rows(shape, self.axes(len(shape)), keepdims=self.keepdims)
+
+
+def reduced_type(
+    cx: Checker, attrs: ReductionAttrs, x: TensorType, dtype: str | None
+) -> TensorType:
+    """The type that has one element for each row of a reduction."""
+    axes = cx.axes(attrs.axes(x.ndim), x.ndim)
+    if x.shape is not None:
+        return TensorType(attrs.rows(x.shape).shape, dtype)
+    if x.ndim == -1:
+        is_scalar = attrs.axis is None and not attrs.keepdims
+        return TensorType(() if is_scalar else None, dtype)
+    ndim = x.ndim if attrs.keepdims else x.ndim - len(axes)
+    is_single = attrs.axis is None or ndim == 0
+    return TensorType((ir.scalar(1),) * ndim if is_single else None, dtype, ndim)
+
 
 def _reduction(name: str, combiner: str | None, what: str) -> None:
     """Register a reduction. The one without a combiner is the mean."""
@@ -29,24 +47,42 @@ def _reduction(name: str, combiner: str | None, what: str) -> None:
 
         @staticmethod
         def relation(cx: Checker, attrs: ReductionAttrs, x: TensorType) -> TensorType:
-            axes = cx.axes(attrs.axes(x.ndim), x.ndim)
-            if x.shape is not None:
-                return TensorType(Rows(x.shape, axes, keepdims=attrs.keepdims).shape, x.dtype)
-            if x.ndim == -1:
-                is_scalar = attrs.axis is None and not attrs.keepdims
-                return TensorType(() if is_scalar else None, x.dtype)
-            ndim = x.ndim if attrs.keepdims else x.ndim - len(axes)
-            is_single = len(axes) == x.ndim
-            return TensorType((ir.scalar(1),) * ndim if is_single else None, x.dtype, ndim)
+            return reduced_type(cx, attrs, x, x.dtype)
 
         @staticmethod
         def compute(out: Result, attrs: ReductionAttrs, x: Tensor) -> Tensor:
             def element(i: Index) -> PrimExpr:
                 return widen(x[i])
 
-            rows = Rows(x.shape, attrs.axes(len(x.shape)), keepdims=attrs.keepdims)
+            rows = attrs.rows(x.shape)
             total = rows.reduce(combiner, element, name) if combiner else rows.mean(element)
             return converted(total, out.dtype)
+
+
+def _spread(name: str, what: str, *, is_root: bool) -> None:
+    @operator(f"relax.{name}", f"{what} along some axes, by default all.", x="A tensor.")
+    class Spread:
+        Attrs = ReductionAttrs
+
+        @staticmethod
+        def relation(cx: Checker, attrs: ReductionAttrs, x: TensorType) -> TensorType:
+            return reduced_type(cx, attrs, x, x.dtype)
+
+        @staticmethod
+        def compute(out: Result, attrs: ReductionAttrs, x: Tensor) -> Tensor:
+            rows = attrs.rows(x.shape)
+            mean = rows.mean(lambda i: widen(x[i]))
+
+            def square(i: Index) -> PrimExpr:
+                deviation = widen(x[i]) - mean[rows.row_of(i)]
+                return deviation * deviation
+
+            def root(*i: PrimExpr) -> PrimExpr:
+                dtype = variance.dtype if ir.dtypes.is_float(variance.dtype) else "float64"
+                return ir.intrinsic("sqrt", ir.cast(variance[i], dtype))
+
+            variance = rows.mean(square, "variance")
+            return converted(tabulate(out.shape, root) if is_root else variance, out.dtype)
 
 
 _reduction("sum", "sum", "The sum")
@@ -54,3 +90,5 @@ _reduction("mean", None, "The mean")
 _reduction("prod", "product", "The product")
 _reduction("max", "max", "The greatest value, or NaN if there is one,")
 _reduction("min", "min", "The least value, or NaN if there is one,")
+_spread("variance", "The mean squared distance from the mean,", is_root=False)
+_spread("std", "The standard deviation, with no correction for a sample,", is_root=True)

@@ -78,6 +78,15 @@ class Rows:
         self._extents = [shape[axis] for axis in self._along]
         self.shape = tuple(ir.scalar(1) if a in self._along else shape[a] for a in self._kept)
         """The shape that has one element for each row."""
+        self.length = ir.product(self._extents)
+
+    def index(self, row: Index, position: ir.PrimExpr) -> Index:
+        """The index in the whole shape of the element at a row-major position in a row."""
+        return self._joined(row, ir.unflatten(position, self._extents))
+
+    def _joined(self, row: Index, k: Index) -> Index:
+        by_axis = dict(zip(self._kept + self._along, row + k, strict=True))
+        return tuple(by_axis[axis] for axis in sorted(by_axis))
 
     def row_of(self, index: Index) -> Index:
         return tuple(index[axis] for axis in self._kept)
@@ -86,14 +95,13 @@ class Rows:
         """Combine each row's elements, which `element` gives by their index in the whole shape."""
 
         def term(row: Index, k: Index) -> ir.PrimExpr:
-            by_axis = dict(zip(self._kept + self._along, row + k, strict=True))
-            return element(tuple(by_axis[axis] for axis in sorted(by_axis)))
+            return element(self._joined(row, k))
 
         return reduce(combiner, self.shape, self._extents, term, name=name)
 
     def mean(self, element: Callable[[Index], ir.PrimExpr], name: str = "mean") -> Tensor:
         """The mean of each row. It is NaN for no floats, and 0 for no integers."""
         total = self.reduce("sum", element, "total")
-        count, floats = ir.product(self._extents), ir.dtypes.is_float(total.dtype)
+        count, floats = self.length, ir.dtypes.is_float(total.dtype)
         length = ir.cast(count, total.dtype) if floats else ir.maximum(count, 1)
         return tabulate(self.shape, lambda *i: ir.cast(total[i] / length, total.dtype), name=name)
