@@ -166,7 +166,7 @@ class MultiboxTransformLoc:
             cx.equal(shape[0], offsets[0], "the batches of `cls_pred` and `loc_pred`")
             cx.equal(offsets[1], shape[2] * 4, "the offsets and 4 times the anchors")
         if (anchors := cx.sizes(anchor, 3, "`anchor`")) is not None:
-            wanted = (1, anchors[1] if shape is None else shape[2], 4)
+            wanted = (ir.scalar(1), anchors[1] if shape is None else shape[2], ir.scalar(4))
             for axis, sizes in enumerate(zip(anchors, wanted, strict=True)):
                 cx.equal(*sizes, f"axis {axis} of `anchor` and of (1, anchors, 4)")
         boxes = shape and (shape[0], shape[2], ir.scalar(4))

@@ -43,7 +43,7 @@ def _positions(attrs: Any, place: int, old: PrimExpr, new: PrimExpr) -> Tensor:
         x = ir.cast(pixel, "float64")
         if attrs.coordinate_transformation_mode != _CROP:
             return _POSITIONS[attrs.coordinate_transformation_mode](x, source, target)
-        start, end = attrs.roi[place :: len(attrs.roi) // 2]
+        start, end = map(float, attrs.roi[place :: len(attrs.roi) // 2])
         share = ir.select(new > 1, x / ir.maximum(target - 1, 1), 0.5)
         return ((1 - share) * start + share * end) * (source - 1)
 
@@ -69,7 +69,7 @@ def _nearest(attrs: Any, image: Tensor, positions: Mapping[int, Tensor], shape: 
 def _interpolate(attrs: Any, image: Tensor, axis: int, positions: Tensor, dtype: str) -> Tensor:
     """An image resized along one axis."""
     kernel = Filter(_TAPS[attrs.method.lower()], attrs.cubic_alpha)
-    last, table = image.shape[axis] - 1, (kernel.taps, *positions.shape)
+    last, table = image.shape[axis] - 1, (ir.scalar(kernel.taps), *positions.shape)
 
     def weight(tap: PrimExpr, x: PrimExpr) -> PrimExpr:
         if attrs.method.lower() != "cubic" or not attrs.cubic_exclude:

@@ -89,7 +89,7 @@ class Rows:
         return tuple(by_axis[axis] for axis in sorted(by_axis))
 
     def row_of(self, index: Index) -> Index:
-        return tuple(index[axis] for axis in self._kept)
+        return tuple(ir.scalar(0) if axis in self._along else index[axis] for axis in self._kept)
 
     def reduce(self, combiner: str, element: Callable[[Index], ir.PrimExpr], name: str) -> Tensor:
         """Combine each row's elements, which `element` gives by their index in the whole shape."""
