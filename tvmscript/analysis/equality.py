@@ -73,12 +73,19 @@ class _Comparison:
             case ir.Symbol():
                 yield from self._use(a, b)
             case ir.IRModule():
-                yield a.attrs, b.attrs
+                yield (a.attrs, a.externs, a.global_infos), (b.attrs, b.externs, b.global_infos)
                 yield a.functions.keys() == b.functions.keys()
                 yield all(_Comparison().equal(a[name], b[name]) for name in a.functions)
             case ir.TensorType():
                 yield (a.dtype, a.ndim) == (b.dtype, b.ndim)
                 yield self._same_sizes(a.shape, b.shape)
+                if a.vdevice or b.vdevice or a.sharding or b.sharding:
+                    yield (a.vdevice, a.sharding), (b.vdevice, b.sharding)
+                if a.shape is None:
+                    yield a.shape_var, b.shape_var
+            case ir.Call():
+                # Its type follows from these, or from the annotation of its variable.
+                yield (a.op, a.args, a.attrs, a.ty_args), (b.op, b.args, b.attrs, b.ty_args)
             case ir.ShapeType():
                 yield a.ndim == b.ndim and self._same_sizes(a.values, b.values)
             case _ if isinstance(a, _SCOPES):
@@ -158,6 +165,7 @@ class _Comparison:
         pairs = list(zip(left, right, strict=True))
         for a, b in pairs:
             self._pair_if_new(a, b)
+        self._analyzer.assume_size(*(size for size in left if isinstance(size, ir.PrimVar)))
         return all(self._same_size(a, b) for a, b in pairs)
 
     def _same_size(self, a: ir.PrimExpr, b: ir.PrimExpr) -> bool:

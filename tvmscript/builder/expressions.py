@@ -1,6 +1,6 @@
 """Typed Relax expressions: calls and tuple items, not yet in normal form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from tvmscript import ir, relations
@@ -20,6 +20,8 @@ def relax_value(value: object, span: Span | None) -> ir.Expr:
         return value
     if isinstance(value, (tuple, list)):
         return ir.Tuple(tuple(relax_value(field, span) for field in value), span=span)
+    if isinstance(value, str):
+        return ir.StringValue(value, span=span)
     if isinstance(value, bool):
         return ir.const(value, "bool", span)
     if isinstance(value, float):
@@ -27,7 +29,8 @@ def relax_value(value: object, span: Span | None) -> ir.Expr:
     if isinstance(value, int) and value == ir.dtypes.wrap(value, "int64"):
         return ir.const(value, "int64", span)
     raise NOT_A_VALUE.error(
-        "this is not a tensor, a shape, a 64-bit scalar, a function or a tuple of those", span
+        "this is not a tensor, a shape, a 64-bit scalar, a string, a function or a tuple of those",
+        span,
     )
 
 
@@ -37,8 +40,9 @@ def call_operator(
     kwargs: Mapping[str, object],
     span: Span | None,
     uses: Sequence[tuple[ir.Var, Span]] = (),
+    signed: Container[object] = (),
 ) -> ir.Call:
-    """A call of a registered operator, typed by its relation."""
+    """A call of a registered operator. The variables in `signed` are not sizes."""
     try:
         operands, attrs, ty_args = relations.bind_call(get_op(name), args, kwargs)
         operands = tuple(_placed(operand, span) for operand in operands)
@@ -47,7 +51,7 @@ def call_operator(
         else:
             spans = _operand_spans(operands, uses, span)
             ty = relations.infer_call(
-                name, operands, attrs, ty_args, span=span, operand_spans=spans
+                name, operands, attrs, ty_args, span=span, operand_spans=spans, signed=signed
             ).ty
     except ScriptError as error:
         raise error.at(span) from None
@@ -96,6 +100,8 @@ def call_function(
     """A call of a function, whose result has the sizes that the arguments give it."""
     signature = ir.type_of(callee)
     operands = tuple(relax_value(arg, span) for arg in args)
+    if isinstance(signature, ir.FuncType) and signature.result_from_ty_args:
+        return _call_packed(callee, operands, dict(kwargs), span)
     if kwargs:
         raise BAD_CALL.error("a Relax function takes no keyword arguments", span)
     if any(isinstance(ty, ir.IncompleteType) for ty in _operand_types((callee, *operands))):
@@ -107,6 +113,18 @@ def call_function(
     except ScriptError as error:
         raise error.at(span) from None
     return ir.Call(callee, operands, {}, (), ty, span=span)
+
+
+def _call_packed(
+    callee: ir.Expr, operands: tuple[ir.Expr, ...], attrs: dict[str, object], span: Span | None
+) -> ir.Call:
+    """`ty_args` states the result's type, and any other keyword is an attribute."""
+    given = attrs.pop("ty_args", None) or ()
+    written = given if isinstance(given, (tuple, list)) else (given,)
+    ty_args = tuple(each for each in written if isinstance(each, ir.Type))
+    if len(ty_args) < len(written):
+        raise BAD_CALL.error("`ty_args` must be a type or a list of types", span)
+    return ir.Call(callee, operands, attrs, ty_args, relations.stated_result(ty_args), span=span)
 
 
 def tuple_item(value: ir.Expr, index: int, span: Span | None) -> ir.TupleGetItem:

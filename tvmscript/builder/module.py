@@ -26,6 +26,8 @@ class ModuleFrame(Frame):
         self.functions: dict[str, ir.Function | ir.PrimFunc] = {}
         self.global_vars: dict[str, ir.GlobalVar] = {}
         self.attrs: dict[str, Any] = {}
+        self.externs: dict[str, ir.ExternFunc] = {}
+        self.global_infos: dict[str, tuple[ir.Node, ...]] = {}
         self._module: ir.IRModule | None = None
 
     @property
@@ -38,11 +40,16 @@ class ModuleFrame(Frame):
         self.global_vars[name] = ir.GlobalVar(name, ty, span=span)
         return self.global_vars[name]
 
-    def define(self, name: str, function: ir.Function | ir.PrimFunc) -> ir.GlobalVar:
+    def define(
+        self, name: str, function: ir.Function | ir.PrimFunc | ir.ExternFunc
+    ) -> ir.GlobalVar:
         """Add a finished function. Later calls see its own type in place of a declared one."""
-        if name in self.functions:
+        if name in self.functions or name in self.externs:
             raise REPEATED.error(f"the module already has a function `{name}`", function.span)
-        self.functions[name] = function
+        if isinstance(function, ir.ExternFunc):
+            self.externs[name] = function
+        else:
+            self.functions[name] = function
         return self.declare(name, ir.type_of(function), function.span)
 
     def _start(self) -> None:
@@ -50,7 +57,13 @@ class ModuleFrame(Frame):
             raise MISPLACED.error("a module cannot be nested", self.loc)
 
     def _finish(self) -> None:
-        self._module = ir.IRModule(dict(self.functions), dict(self.attrs), span=self.loc)
+        self._module = ir.IRModule(
+            dict(self.functions),
+            dict(self.attrs),
+            dict(self.externs),
+            dict(self.global_infos),
+            span=self.loc,
+        )
 
 
 def enclosing_module(builder: IRBuilder) -> ModuleFrame | None:

@@ -8,7 +8,7 @@ from tvmscript import ir, relations
 from tvmscript.builder.block_builder import BlockBuilder
 from tvmscript.builder.frame import INCOMPLETE, MISPLACED, REPEATED, Frame, built
 from tvmscript.builder.module import enclosing_module, function_attrs, publish
-from tvmscript.builder.sizes import bound_by, forget_unbound
+from tvmscript.builder.sizes import bound_by, type_outside
 from tvmscript.diagnostics import Rule
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class SeqExprFrame(Frame):
     def __init__(self, builder: IRBuilder) -> None:
         super().__init__(builder)
         self.output: object = None
+        self._output_loc = self.loc
 
     @property
     def binding_blocks(self) -> list[ir.BindingBlock]:
@@ -38,7 +39,7 @@ class SeqExprFrame(Frame):
         if self.output is None:
             raise INCOMPLETE.error("this has no result", self.loc, help="end it with a `return`")
         self.output = output = self.block_builder.normalize(self.output)
-        return ir.SeqExpr(tuple(self.binding_blocks), output, span=self.loc)
+        return ir.SeqExpr(tuple(self.binding_blocks), output, span=self._output_loc)
 
 
 class FunctionFrame(SeqExprFrame):
@@ -89,10 +90,8 @@ class FunctionFrame(SeqExprFrame):
         return var
 
     def ret(self, value: object) -> None:
-        """Set `output`, and raise if it cannot have the type `ret_ty`."""
-        self.output = output = self.block_builder.normalize(value)
-        if self.ret_ty is not None:
-            self.block_builder.require_fit(self.ret_ty, ir.type_of(output))
+        """Set `output`. The body takes its span from here."""
+        self.output, self._output_loc = self.block_builder.normalize(value), self.builder.loc
 
     def _start(self) -> None:
         if self.local:
@@ -110,7 +109,7 @@ class FunctionFrame(SeqExprFrame):
             self.name,
             tuple(self.params),
             body,
-            self._result_type(ir.type_of(body)),
+            self._result_type(body),
             function_attrs(self.attrs, self.name, self.is_private, self.loc),
             self.is_private,
             self.is_pure,
@@ -136,15 +135,15 @@ class FunctionFrame(SeqExprFrame):
             self.local_var = self.builder.block_builder.new_var(self.name, ty, self.loc)
         return self.local_var
 
-    def _result_type(self, body_ty: ir.Type) -> ir.Type:
+    def _result_type(self, body: ir.SeqExpr) -> ir.Type:
         """The return type, in terms of the sizes that a caller knows."""
         signature = BlockBuilder(self, self._outer_sizes)
         for param in self.params:
             signature.sizes |= {param} if isinstance(param, ir.PrimVar) else bound_by(param.ty)
         for param in self.params:
             signature.require_sizes(ir.type_of(param), param.span)
-        if self.ret_ty is None or relations.is_base_of(self.ret_ty, body_ty):
-            return forget_unbound(body_ty, signature.sizes)
+        if self.ret_ty is None or relations.is_base_of(self.ret_ty, ir.type_of(body)):
+            return type_outside(body, signature.sizes)
         signature.require_sizes(self.ret_ty, self.ret_ty.span or self.loc)
         return self.ret_ty
 
@@ -209,7 +208,7 @@ class IfExprFrame(Frame):
         if len(self._branches) < 2:
             raise INCOMPLETE.error("a Relax `if` needs both branches", self.loc)
         branches = self._branches[True], self._branches[False]
-        a, b = (forget_unbound(ir.type_of(each), self._outer.sizes) for each in branches)
+        a, b = (type_outside(each, self._outer.sizes) for each in branches)
         ty = relations.join(a, b)
         choice = ir.If(self.condition, *branches, ty, span=self.loc)
         self._var = self._outer.bind(self._outer.new_var(self.name, ty, self.loc), choice)

@@ -1,6 +1,7 @@
 """Symbolic sizes: which ones a type binds, and which ones a piece of IR needs."""
 
 from collections.abc import Iterator, Set
+from dataclasses import replace
 
 from tvmscript import ir
 from tvmscript.diagnostics import Rule, ScriptError, Span
@@ -38,7 +39,7 @@ def scalar_variables(tree: object) -> Iterator[tuple[ir.PrimVar, Span | None]]:
         item, span = pending.pop()
         if isinstance(item, ir.PrimVar):
             yield item, span
-        elif isinstance(item, (ir.IntImm, ir.Var, ir.Function, ir.FuncType, ir.If)):
+        elif isinstance(item, (ir.IntImm, ir.Var, ir.Function, ir.FuncType, ir.If, ir.IndexMap)):
             continue
         elif isinstance(item, ir.Node) and item not in seen:
             seen.add(item)
@@ -58,12 +59,20 @@ def unbound_size(size: ir.PrimVar, span: Span | None, binder: str) -> ScriptErro
     )
 
 
-def forget_unbound(ty: ir.Type, bound: Set[ir.PrimVar]) -> ir.Type:
-    """`ty` as seen from a scope that has only the `bound` sizes. Ranks are kept."""
-    if isinstance(ty, ir.TupleType):
-        return ir.TupleType(tuple(forget_unbound(each, bound) for each in ty.fields), span=ty.span)
-    if all(size in bound for size, _ in scalar_variables(_dimensions(ty))):
-        return ty
-    if isinstance(ty, ir.TensorType):
-        return ir.TensorType(None, ty.dtype, ty.ndim, span=ty.span)
-    return ir.ShapeType(None, len(_dimensions(ty)), span=ty.span)
+def type_outside(body: ir.SeqExpr, bound: Set[ir.PrimVar]) -> ir.Type:
+    """The type of a body as seen from a scope that has only the `bound` sizes. Ranks are kept."""
+
+    def forget(ty: ir.Type) -> ir.Type:
+        if isinstance(ty, ir.TupleType):
+            return ir.TupleType(tuple(map(forget, ty.fields)), span=ty.span)
+        if isinstance(ty, ir.TensorType) and ty.shape_var:
+            bindings = (binding for block in body.blocks for binding in block.bindings)
+            if any(binding.var is ty.shape_var for binding in bindings):
+                ty = replace(ty, shape_var=None)
+        if all(size in bound for size, _ in scalar_variables(_dimensions(ty))):
+            return ty
+        if isinstance(ty, ir.TensorType):
+            return replace(ty, shape=None)
+        return ir.ShapeType(None, len(_dimensions(ty)), span=ty.span)
+
+    return forget(ir.type_of(body))

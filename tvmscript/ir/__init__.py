@@ -21,7 +21,16 @@ from tvmscript.ir.construct import (
     static,
     unflatten,
 )
-from tvmscript.ir.devices import DeviceMesh, DummyInfo, Sharding, VDevice
+from tvmscript.ir.devices import (
+    Device,
+    DeviceMesh,
+    DummyInfo,
+    Sharding,
+    VDevice,
+    placement_axes,
+    placement_text,
+    sharding,
+)
 from tvmscript.ir.native import ComposeLayout, LayoutDigit, ScopeIds, TileCall, TileLayout
 from tvmscript.ir.node import Attrs, Expr, Node, Symbol, Type
 from tvmscript.ir.relax import (
@@ -140,6 +149,7 @@ __all__ = [
     "Continue",
     "DataflowVar",
     "DeclBuffer",
+    "Device",
     "DeviceMesh",
     "DtypeValue",
     "DummyInfo",
@@ -216,11 +226,14 @@ __all__ = [
     "map_children",
     "maximum",
     "minimum",
+    "placement_axes",
+    "placement_text",
     "product",
     "promote",
     "rewrite",
     "scalar",
     "select",
+    "sharding",
     "static",
     "substitute",
     "type_of",

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+import re
+
+from tvmscript.diagnostics import Rule
 from tvmscript.ir.node import Attrs, Node, node
+
+BAD_SHARDING = Rule(
+    "E0222",
+    "bad-sharding",
+    "A placement says for each axis of a mesh either `R`, for copies, or `S[k]`, to split axis k.",
+)
 
 
 @node
@@ -33,3 +42,35 @@ class Sharding(Node):
 @node
 class DummyInfo(Node):
     """`I.dummy_global_info()`: a module's global info that says nothing."""
+
+
+@node
+class Device(Node):
+    """A physical device, by DLPack's number for its kind."""
+
+    device_type: int
+    index: int = 0
+
+
+def placement_axes(text: object) -> tuple[int | None, ...]:
+    """The `axes` of a sharding that is written as "S[0], R"."""
+    if not isinstance(text, str) or not re.fullmatch(r"([\s,]*(R|S\[[0-9]{1,4}\]))*\s*", text):
+        raise BAD_SHARDING.error(f"{text!r} is not a placement", help='write one like "S[0], R"')
+    return tuple(int(axis) if axis else None for axis in re.findall(r"R|S\[(\d+)\]", text))
+
+
+def placement_text(axes: tuple[int | None, ...]) -> str:
+    """The inverse of `placement_axes`."""
+    return ", ".join("R" if axis is None else f"S[{axis}]" for axis in axes)
+
+
+def sharding(mesh: DeviceMesh, axes: tuple[int | None, ...], ndim: int) -> Sharding:
+    """A sharding that must suit its mesh, and a tensor of rank `ndim`."""
+    if len(axes) != len(mesh.shape):
+        raise BAD_SHARDING.error(
+            f"the mesh has {len(mesh.shape)} axes, but the placement {len(axes)}"
+        )
+    for axis in axes:
+        if axis is not None and 0 <= ndim <= axis:
+            raise BAD_SHARDING.error(f"a tensor of rank {ndim} has no axis {axis} to split")
+    return Sharding(mesh, axes)

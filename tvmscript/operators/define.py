@@ -22,6 +22,8 @@ others, but a rank, shape or dtype may be unknown. It must demand all that `comp
 - `compute`, `defaults`, `prepare`, `normalize`, `type_arguments` and `fold` become the attributes
   of those names: see `tvmscript.compute` and `tvmscript.relations`. An operand that a call leaves
   out is not passed, so `relation` and `compute` give it a default, or take it as `*rest`.
+- So do `variadic`, `arrange` and `spell`. `is_pure = False` marks an operator with side effects.
+- A relation need not think of devices: see `tvmscript.relations.placement`.
 """
 
 from collections.abc import Callable
@@ -46,8 +48,14 @@ _KINDS = {
     ir.ShapeType: "Shape",
     ir.TupleType: "Tuple",
     ir.FuncType: "Function",
+    ir.StringType: "String",
     ir.AnyType: "Any",
+    ir.Type: "Value",
 }
+_ATTRIBUTES = (
+    "compute", "defaults", "prepare", "normalize", "type_arguments", "fold",
+    "variadic", "arrange", "spell", "places_result",
+)  # fmt: skip
 
 
 class Result(Protocol):
@@ -69,11 +77,13 @@ def operator(name: str, description: str, **operands: str) -> Callable[[Definiti
             op.add_argument(operand, " or ".join(map(_KINDS.__getitem__, _members(types))), about)
         if hasattr(definition, "Attrs"):
             op.set_attrs_type(definition.Attrs).set_attrs_type_key(f"{name}.Attrs")
-        for key in ("compute", "defaults", "prepare", "normalize", "type_arguments", "fold"):
+        for key in _ATTRIBUTES:
             if hasattr(definition, key):
                 op.set_attr(key, getattr(definition, key))
         slots = tuple(zip(op.arguments, accepted, strict=True))
-        op.set_num_inputs(len(slots))
+        op.set_num_inputs(-1 if op.get_attr("variadic") else len(slots))
+        if not getattr(definition, "is_pure", True):
+            op.set_attr("FPurity", False)
         op.add_type_rel(definition.__name__, partial(_relate, definition, slots))
         return definition
 
@@ -94,7 +104,8 @@ def _relate(
 ) -> bool:
     """A definition's `relation` and `converse`, in the solver's protocol."""
     operands, result = types[:num_inputs], types[num_inputs]
-    for place, (argument, accepted) in enumerate(slots[:num_inputs]):
+    for place in range(num_inputs):
+        argument, accepted = slots[min(place, len(slots) - 1)]
         if isinstance(operands[place], ir.IncompleteType):
             if not issubclass(ir.TensorType, accepted):
                 return False

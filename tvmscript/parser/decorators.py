@@ -5,7 +5,14 @@ from tvmscript.parser.evaluator import Evaluator
 from tvmscript.parser.values import POISON, Decorator, Namespace, Word, wrong_value
 from tvmscript_grammar import nodes
 
-_DECORATORS = {"I.ir_module", "tvm.script.ir_module", "R.function", "T.prim_func"}
+_DECORATORS = {
+    "I.pyfunc",
+    "R.rewriter",
+    "I.ir_module",
+    "tvm.script.ir_module",
+    "R.function",
+    "T.prim_func",
+}
 
 
 def script_decorator(cx: Evaluator, node: nodes.FunctionDef | nodes.ClassDef) -> Decorator | None:

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from tvmscript import ir
+from tvmscript.analysis import analyse_function
 from tvmscript.builder import IRBuilder, ModuleFrame
 from tvmscript.diagnostics import Diagnostic, Rule
 from tvmscript.parser.context import Host
@@ -47,7 +49,9 @@ class ModuleReader:
             self._read_functions()
             if self._cx.failures:
                 return None
-            frame.functions = {name: frame.functions[name] for name in self._names}
+            frame.functions = {
+                name: frame.functions[name] for name in self._names if name not in frame.externs
+            }
         return frame.module
 
     def read_function(
@@ -91,6 +95,10 @@ class ModuleReader:
             raise NOT_SCRIPT.error(message, head)
         if node.name in self._names:
             raise REPEATED_FUNCTION.error(f"the module already has a `{node.name}`", head)
+        if options.path == "I.pyfunc":
+            # Its body is Python, which the host registers under this name.
+            self._collect_value(node.name, ir.ExternFunc(node.name, span=head))
+            return
         checked = options.check_well_formed and module.check_well_formed
         self._scripts[node.name] = node, replace(options, check_well_formed=checked)
         self._names[node.name] = None
@@ -98,6 +106,9 @@ class ModuleReader:
     def _collect_value(self, name: str, value: object) -> None:
         if isinstance(value, (ir.Function, ir.PrimFunc)):
             self._frame.define(name, replace(value, name=name))
+            self._names[name] = None
+        elif isinstance(value, ir.ExternFunc):
+            self._frame.define(name, value)
             self._names[name] = None
         else:
             self._cx.bind(name, value)
@@ -114,6 +125,15 @@ class ModuleReader:
                 is_declarable = options.path == "R.function" and node.returns is not None
                 if not is_declarable and name not in self._frame.functions:
                     self._broken.add(name)
+            else:
+                self._plan_analysis(name, options.check_well_formed)
+
+    def _plan_analysis(self, name: str, check_well_formed: bool) -> None:
+        functions = self._frame.functions
+        if name in functions:
+            module = functions if self._frame.loc else None
+            job = partial(analyse_function, check_well_formed=check_well_formed)
+            self._host.analyses.append(partial(job, functions[name], module))
 
     def _context(self) -> Evaluator:
         cx = Evaluator(self._host, self._builder, self._cx.findings, self._members)

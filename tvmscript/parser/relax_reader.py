@@ -13,8 +13,16 @@ from tvmscript.parser.errors import NOT_SCRIPT, Silenced, unsupported
 from tvmscript.parser.evaluator import Evaluator
 from tvmscript.parser.statements import BodyReader, bound_names
 from tvmscript.parser.unannotated import missing_annotations
-from tvmscript.parser.values import Decorator, MatchCast, Unnamed, describe, expect, wrong_value
-from tvmscript.parser.vocabulary import as_type
+from tvmscript.parser.values import (
+    Decorator,
+    MatchCast,
+    Meta,
+    Unnamed,
+    describe,
+    expect,
+    wrong_value,
+)
+from tvmscript.parser.vocabulary import as_constant, as_type
 from tvmscript_grammar import nodes
 
 UNUSED_VALUE = Rule("E0118", "unused-value", "A Relax value is bound to a name, unless it is `()`.")
@@ -98,7 +106,7 @@ class RelaxReader(BodyReader):
     def _type(self, annotation: nodes.Expression) -> ir.Type:
         value = self.cx.value(annotation)
         self.at(annotation)
-        return ir.TupleType((), span=self.builder.loc) if value is None else as_type(self.cx, value)
+        return as_type(self.cx, value)
 
     def _doubt(self, words: set[str]) -> None:
         bound = {size.name for size in self.builder.block_builder.sizes}
@@ -129,9 +137,7 @@ class RelaxReader(BodyReader):
         frame.ret(self._relax_value(value))
 
     def _relax_value(self, value: object) -> ir.Expr:
-        if isinstance(value, str):
-            raise unsupported("a string as a Relax value")
-        if not isinstance(value, (ir.Expr, tuple, list, int, float)):
+        if not isinstance(value, (ir.Expr, tuple, list, int, float, str)):
             raise wrong_value("a Relax value", value)
         return self.builder.value(value)
 
@@ -168,9 +174,9 @@ class RelaxReader(BodyReader):
             if ty is not None:
                 self.builder.block_builder.require_fit(ty, var.ty)
         elif isinstance(value, (ir.Expr, tuple, int, float)) or (
-            ty and not isinstance(value, Unnamed)
+            ty and not isinstance(value, (Unnamed, Meta))
         ):
-            expression = self._relax_value(value)
+            expression = self._bound_value(value, ty)
             var = self.builder.emit(expression, name, ty, output=output)
             if isinstance(expression, ir.PrimExpr) or expression in cx.scalar_values:
                 cx.scalar_values[var] = cx.scalar(expression)
@@ -179,6 +185,14 @@ class RelaxReader(BodyReader):
             return
         cx.bind(name, var)
         self._last_bound = name
+
+    def _bound_value(self, value: object, ty: ir.Type | None) -> ir.Expr:
+        """As in TVM, a number that is bound is a tensor, unless it is annotated as a scalar."""
+        if not isinstance(value, (int, float)):
+            return self._relax_value(value)
+        if isinstance(ty, ir.PrimType):
+            return ir.const(value, ty.dtype, self.builder.loc)
+        return as_constant(self.cx, value)
 
     def _require_open(self) -> None:
         for frame in self.builder.frames[::-1]:

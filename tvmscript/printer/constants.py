@@ -5,6 +5,7 @@ import math
 from tvmscript import ir
 from tvmscript.ir import dtypes
 from tvmscript.printer.document import Doc, call, list_of, number, string
+from tvmscript.printer.types import annotation
 
 
 def constant(value: ir.Constant) -> Doc:
@@ -16,7 +17,13 @@ def constant(value: ir.Constant) -> Doc:
     for axis, size in reversed(list(enumerate(value.shape))):
         rows = range(math.prod(value.shape[:axis]))
         items = [list_of(items[row * size : (row + 1) * size]) for row in rows]
+    if value.sharding:
+        return call("R.dist.const", items[0], annotation(ir.type_of(value), _size))
     return call("R.const", items[0], dtype)
+
+
+def _size(size: ir.PrimExpr) -> Doc:
+    return str(ir.static(size))
 
 
 def _element(value: float, dtype: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple, TypeAlias
 
@@ -108,6 +108,21 @@ def number(value: float) -> str:
     if isinstance(value, int) or math.isfinite(value):
         return repr(value)
     return f'float("{value}")'
+
+
+def dict_of(entries: Iterable[tuple[str, Doc]]) -> Doc:
+    return Bracketed("{", [phrase(string(key), ": ", value) for key, value in entries], "}")
+
+
+def data(value: object) -> Doc:
+    """Plain data: None, numbers and strings, and lists and dicts of those."""
+    if isinstance(value, Mapping):
+        return dict_of((key, data(each)) for key, each in value.items())
+    if isinstance(value, (tuple, list)):
+        return list_of(map(data, value))
+    if isinstance(value, (int, float)):
+        return number(value)
+    return "None" if value is None else string(str(value))
 
 
 def flat(doc: Doc) -> str:

@@ -1,9 +1,10 @@
 """Whole scripts, and the short form of any other node."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from tvmscript import ir
-from tvmscript.printer.document import Line, Suite, assign, call, render, string
+from tvmscript.printer.devices import definition, global_infos
+from tvmscript.printer.document import Line, Suite, assign, call, dict_of, list_of, render, string
 from tvmscript.printer.names import Names, fresh_name, is_identifier
 from tvmscript.printer.relax import RelaxPrinter
 from tvmscript.printer.scalars import Scalars
@@ -20,8 +21,9 @@ def script(node: ir.Node) -> str:
     Any other node gives a short form for messages, such as `n * 2`.
     """
     if isinstance(node, ir.IRModule):
-        writer = _ScriptWriter(node.functions)
-        body = writer.module_body(node.attrs)
+        writer = _ScriptWriter(node.functions, node.externs)
+        with global_infos(node.global_infos):
+            body = writer.module_body(node)
         return writer.finish(["@I.ir_module", Suite("class Module", body)])
     if isinstance(node, (ir.Function, ir.PrimFunc)):
         writer = _ScriptWriter({node.name: node})
@@ -32,14 +34,19 @@ def script(node: ir.Node) -> str:
 class _ScriptWriter:
     """Prints functions, and the lines above them that they need."""
 
-    def __init__(self, functions: Mapping[str, _Function]) -> None:
+    def __init__(self, functions: Mapping[str, _Function], externs: Iterable[str] = ()) -> None:
         self._functions = functions
-        self._printed_names = _function_names(functions)
+        self._printed_names = _function_names(dict.fromkeys([*functions, *externs]))
         self._type_vars = {name: _type_vars(each) for name, each in functions.items()}
         self._type_var_names = sorted({n for own in self._type_vars.values() for n in own})
 
-    def module_body(self, attrs: ir.Attrs) -> list[Line]:
-        body = attributes("I.module_attrs", attrs, Scalars())
+    def module_body(self, module: ir.IRModule) -> list[Line]:
+        body = attributes("I.module_attrs", module.attrs, Scalars())
+        if infos := module.global_infos.items():
+            lists = dict_of((key, list_of(map(definition, each))) for key, each in infos)
+            body.append(call("I.module_global_infos", lists))
+        for name, extern in module.externs.items():
+            body.append(assign(self._printed_names[name], RelaxPrinter(Scalars()).expr(extern)))
         for name in self._functions:
             body += [*([""] if body else []), *self.function(name, self._printed_names)]
         return body
@@ -55,9 +62,9 @@ class _ScriptWriter:
         printer = RelaxPrinter(Scalars(names, siblings, in_relax=True))
         return printer.function(function, self._printed_names[name])
 
-    def finish(self, definition: list[Line]) -> str:
+    def finish(self, lines: list[Line]) -> str:
         """The script: commented imports, the sizes, and the definition."""
-        text = render(definition)
+        text = render(lines)
         imports = ["# from typing import TypeVar"] if self._type_var_names else []
         for alias, package in (("I", "ir"), ("T", "tirx"), ("R", "relax")):
             if any(f"{before}{alias}." in text for before in ' @(["'):
@@ -66,7 +73,7 @@ class _ScriptWriter:
         return render([*imports, "", *sizes, text])
 
 
-def _function_names(functions: Mapping[str, _Function]) -> dict[str, str]:
+def _function_names(functions: Mapping[str, object]) -> dict[str, str]:
     printed: dict[str, str] = {}
     for name in functions:
         keeps = is_identifier(name)
@@ -91,6 +98,8 @@ def _fragment(node: ir.Node) -> list[Line]:
             return [annotation(node, short.size)]
         case ir.IndexMap():
             return [attribute(node, short)]
+        case ir.VDevice() | ir.DeviceMesh() | ir.Device() | ir.DummyInfo():
+            return [definition(node)]
         case ir.Stmt():
             return TirPrinter(Scalars()).body([node])
         case ir.BlockAxis():

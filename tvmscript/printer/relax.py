@@ -1,6 +1,7 @@
 """Relax functions, bindings and expressions."""
 
 from collections.abc import Sequence
+from itertools import chain, repeat
 
 from tvmscript import ir
 from tvmscript.printer.constants import constant
@@ -13,13 +14,14 @@ from tvmscript.printer.document import (
     call_or_name,
     list_of,
     phrase,
+    string,
     subscript,
     tuple_of,
 )
 from tvmscript.printer.scalars import Scalars
 from tvmscript.printer.signature import Signature, attribute, attributes, declarations
 from tvmscript.printer.types import annotation
-from tvmscript.registry import find_op
+from tvmscript.registry import Op, find_op
 
 Binding = ir.VarBinding | ir.MatchCast
 
@@ -114,36 +116,76 @@ class RelaxPrinter:
                 return self._call(expr)
             case ir.Constant():
                 return constant(expr)
+            case ir.StringValue():
+                return call("R.str", string(expr.value))
+            case ir.DtypeValue():
+                return call("R.dtype", string(expr.value))
+            case ir.ExternFunc():
+                ty = [] if _is_packed(expr) else [self._type(expr.ty)]
+                return call("R.ExternFunc", string(expr.name), *ty)
             case ir.ShapeExpr():
                 return call("R.shape", list_of(map(self._scalars.size, expr.values)))
             case ir.Tuple():
                 return tuple_of(map(self.expr, expr.fields)) if expr.fields else "R.tuple()"
             case ir.TupleGetItem(value=ir.Tuple(fields=fields)):
                 # Python's own tuple would be indexed while parsing.
-                return subscript(call("R.tuple", *map(self.expr, fields)), [str(expr.index)])
+                return call(
+                    "R.TupleGetItem", call("R.tuple", *map(self._value, fields)), str(expr.index)
+                )
             case ir.TupleGetItem():
                 return subscript(self.expr(expr.value), [str(expr.index)])
         raise TypeError(f"a {type(expr).__name__} can be printed only as the value of a binding")
 
     def _call(self, expr: ir.Call) -> Doc:
-        args = [self.expr(arg) for arg in expr.args]
-        if not isinstance(expr.op, str):
-            return call(self.expr(expr.op), *args)
-        entry = find_op(expr.op)
-        declared = [] if entry is None else [each.name for each in entry.attributes]
+        if isinstance(expr.op, str):
+            return self._call_operator(expr.op, expr)
+        keywords = self._keywords(expr, ())
+        if isinstance(expr.op, ir.ExternFunc) and _is_packed(expr.op):
+            return call(
+                "R.call_packed", string(expr.op.name), *map(self.expr, expr.args), **keywords
+            )
+        return call(self.expr(expr.op), *map(self._value, expr.args), **keywords)
+
+    def _call_operator(self, name: str, expr: ir.Call) -> Doc:
+        op = find_op(name) or Op(name)
+        spell = op.get_attr("spell")
+        args, named = spell(*expr.args) if spell else (expr.args, {})
+        kinds = chain([] if spell else [each.type for each in op.arguments], repeat(""))
+        keywords = {key: self._value(value) for key, value in named.items()}
+        keywords |= self._keywords(expr, [each.name for each in op.attributes])
+        if (names := op.get_attr("type_arguments")) and "ty_args" not in names:
+            del keywords["ty_args"]
+            keywords |= dict(zip(names, map(self._type_argument, expr.ty_args), strict=True))
+        return call(
+            "R." + name.removeprefix("relax."), *map(self._operand, args, kinds), **keywords
+        )
+
+    def _type_argument(self, ty: ir.Type) -> Doc:
+        if isinstance(ty, ir.TupleType) and len(ty.fields) != 1:
+            return list_of(map(self._type, ty.fields))
+        return self._type(ty)
+
+    def _operand(self, value: ir.Expr, kind: str) -> Doc:
+        if isinstance(value, ir.ExternFunc) and _is_packed(value) and kind.startswith("Function"):
+            return string(value.name)
+        # Where any value may stand, a bare integer would be an int32.
+        is_ambiguous = isinstance(value, ir.IntImm) and not kind.startswith("Scalar")
+        return self._value(value) if is_ambiguous else self.expr(value)
+
+    def _keywords(self, expr: ir.Call, order: Sequence[str]) -> dict[str, Doc]:
         keywords = {
             key: attribute(expr.attrs[key], self._scalars)
-            for key in (*declared, *expr.attrs)
+            for key in (*order, *expr.attrs)
             if key in expr.attrs
         }
-        match expr.ty_args:
-            case (ir.TupleType(fields=results),):
-                keywords["out_ty"] = list_of(map(self._type, results))
-            case (result,):
-                keywords["out_ty"] = self._type(result)
-            case (_, *_):
-                keywords["ty_args"] = tuple_of(map(self._type, expr.ty_args))
-        return call("R." + expr.op.removeprefix("relax."), *args, **keywords)
+        if expr.ty_args:
+            keywords["ty_args"] = tuple_of(map(self._type, expr.ty_args))
+        return keywords
+
+
+def _is_packed(function: ir.ExternFunc) -> bool:
+    """Whether it has the type that it gets from its name alone."""
+    return isinstance(function.ty, ir.FuncType) and function.ty.result_from_ty_args
 
 
 def _is_annotated(binding: Binding) -> bool:

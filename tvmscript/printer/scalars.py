@@ -55,7 +55,7 @@ class Scalars:
 
     def expr(self, expr: ir.PrimExpr | ir.Buffer) -> Doc:
         match expr:
-            case ir.PrimVar() | ir.Buffer():
+            case ir.Symbol():
                 return self.names.of(expr)
             case ir.IntImm() | ir.FloatImm():
                 return str(expr.value) if expr.dtype in self.bare_dtypes else typed_constant(expr)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvmscript import ir
+from tvmscript.printer.constants import constant
+from tvmscript.printer.devices import reference
 from tvmscript.printer.document import (
     Bracketed,
     Doc,
@@ -61,7 +63,7 @@ class Signature:
 
     def _size(self, size: ir.PrimExpr) -> Doc:
         doc = self._scalars.size(size)
-        is_plain = isinstance(size, (ir.IntImm, ir.PrimVar)) and size not in self._undefined
+        is_plain = isinstance(size, (ir.IntImm, ir.Symbol)) and size not in self._undefined
         return doc if is_plain else string(flat(doc))
 
 
@@ -101,6 +103,10 @@ def attribute(value: object, scalars: Scalars) -> Doc:
             return annotation(value, scalars.size)
         case ir.GlobalVar():
             return scalars.function(value)
+        case ir.VDevice() | ir.DeviceMesh() | ir.Device():
+            return reference(value)
+        case ir.Constant():
+            return constant(value)
         case ir.IndexMap():
             return index_map(value, scalars)
     raise TypeError(f"a {type(value).__name__} cannot be printed as an attribute")

@@ -7,9 +7,9 @@ what must hold, and returns False while it knows too little.
 
 from tvmscript.relations.binding import bind_call
 from tvmscript.relations.inference import Inference, infer_call, scalar_call
-from tvmscript.relations.lattice import is_base_of, is_known, join
+from tvmscript.relations.lattice import is_base_of, is_known, join, same_place
 from tvmscript.relations.reporter import Condition, Reporter
-from tvmscript.relations.signatures import call_result, match_arguments
+from tvmscript.relations.signatures import call_result, match_arguments, stated_result
 from tvmscript.relations.solver import Solver
 from tvmscript.relations.wording import show
 
@@ -25,6 +25,8 @@ __all__ = [
     "is_known",
     "join",
     "match_arguments",
+    "same_place",
     "scalar_call",
     "show",
+    "stated_result",
 ]

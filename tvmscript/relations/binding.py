@@ -5,10 +5,14 @@ operands, that take types. "defaults" gives values to the operands that a script
 whose default and value are None is not in the call. "prepare" is `prepare(given) -> changes`, on
 the script's arguments by name. "normalize" is `normalize(operands, attrs) -> (operands, attrs)`,
 for canonical forms that depend on several arguments.
+
+If "variadic" is set, the last operand stands for any number. If the script's order is not the
+call's, "arrange" takes the script's arguments and gives the operands, and `spell(*operands)` gives
+the positional and keyword arguments back. The type argument "ty_args" is a list, and optional.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from tvmscript import ir
 from tvmscript.diagnostics import Rule, ScriptError, Span, did_you_mean
@@ -42,9 +46,12 @@ def bind_call(
 ) -> tuple[tuple[ir.Expr, ...], dict[str, Any], tuple[ir.Type, ...]]:
     """The operands, attributes and type arguments of `R.op(*args, **kwargs)`."""
     op = lookup(op) if isinstance(op, str) else op
-    count = max(len(args), len(op.arguments)) if op.num_inputs == -1 else op.num_inputs
-    kinds = {each.name: each.type for each in op.arguments[:count]}
-    kinds |= {f"operand {place + 1}": "" for place in range(len(kinds), count)}
+    if arrange := op.get_attr("arrange"):
+        try:
+            args, kwargs = arrange(*args, **kwargs), {}
+        except TypeError as error:
+            raise _wrong(op, str(error).partition("() ")[2]) from None
+    kinds = operand_kinds(op, len(args))
     type_names = op.get_attr("type_arguments") or ()
     given = _by_name(op, [*kinds, *type_names], args, kwargs)
     if prepare := op.get_attr("prepare"):
@@ -56,7 +63,17 @@ def bind_call(
     attrs = {each.name: _attribute(op, each, given) for each in op.attributes}
     if normalize := op.get_attr("normalize"):
         operands, attrs = normalize(operands, attrs)
-    return operands, attrs, tuple(_type(op, name, given[name]) for name in type_names)
+    return operands, attrs, tuple(t for name in type_names for t in _types(op, name, given[name]))
+
+
+def operand_kinds(op: Op, given: int) -> dict[str, str]:
+    """The name and kind of each operand of a call that is given so many arguments."""
+    named, rest = op.arguments, ""
+    if op.get_attr("variadic"):
+        named, rest = named[:-1], named[-1].type
+    count = max(given, len(named)) if op.num_inputs == -1 else op.num_inputs
+    kinds = {each.name: each.type for each in named[:count]}
+    return kinds | {f"operand {place + 1}": rest for place in range(len(kinds), count)}
 
 
 def _by_name(
@@ -73,7 +90,7 @@ def _by_name(
         if name in given:
             raise _wrong(op, f"is given `{name}` twice")
         given[name] = value
-    given = (op.get_attr("defaults") or {}) | given
+    given = {"ty_args": None} | (op.get_attr("defaults") or {}) | given
     required = leading + [each.name for each in op.attributes if each.required]
     if missing := [f"`{name}`" for name in required if name not in given]:
         raise _wrong(op, f"is missing {' and '.join(missing)}")
@@ -82,7 +99,7 @@ def _by_name(
 
 def _operand(op: Op, name: str, kind: str, value: Any) -> ir.Expr:
     match value:
-        case list() | tuple() if kind == "Shape":
+        case list() | tuple() if kind in ("Shape", "Shape or Tuple"):
             return ir.ShapeExpr(tuple(_size(op, name, size) for size in value))
         case ir.Tuple() if kind == "Shape":
             return _operand(op, name, kind, value.fields)
@@ -92,9 +109,13 @@ def _operand(op: Op, name: str, kind: str, value: Any) -> ir.Expr:
             return ir.Tuple((value,))
         case ir.Expr():
             return value
-        case float() if kind == "Scalar":
+        case str() if kind.startswith("Function"):
+            return ir.ExternFunc(value)
+        case str() if kind in ("String", "Value", "Field"):
+            return ir.StringValue(value)
+        case float() if kind.startswith("Scalar") or kind in ("Value", "Field"):
             return ir.const(value, "float64")
-        case int() if kind == "Scalar":
+        case int() if kind.startswith("Scalar") or kind == "Value":
             return ir.scalar(value)
         case int() | float():
             # As in TVM, a bare integer is an int32, but one in a tuple is a size.
@@ -118,12 +139,14 @@ def _attribute(op: Op, attribute: Attribute, given: Mapping[str, Any]) -> Any:
         raise _bad(op, attribute.name, str(error), value) from None
 
 
-def _type(op: Op, name: str, value: Any) -> ir.Type:
-    """One type as it is, and a list of several as a tuple type."""
+def _types(op: Op, name: str, value: Any) -> tuple[ir.Type, ...]:
+    """The types in "ty_args" one by one. Under any other name, several are one tuple type."""
+    if name == "ty_args" and value is None:
+        return ()
     types = tuple(value) if isinstance(value, (list, tuple)) else (value,)
     if not all(isinstance(each, ir.Type) for each in types):
         raise _bad(op, name, "a type or a list of types", value)
-    return cast(ir.Type, types[0]) if len(types) == 1 else ir.TupleType(types)
+    return types if name == "ty_args" or len(types) == 1 else (ir.TupleType(types),)
 
 
 def _wrong(op: Op, complaint: str, advice: str | None = None) -> ScriptError:

@@ -1,13 +1,15 @@
 """The type of a single call of an operator."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from tvmscript import ir
 from tvmscript.diagnostics import Rule, ScriptError, Span
 from tvmscript.relations.binding import BAD_ARGUMENT, bind_call, lookup
 from tvmscript.relations.lattice import detached, is_known, leaves
+from tvmscript.relations.placement import place_result
 from tvmscript.relations.reporter import Condition
+from tvmscript.relations.shape_variables import ShapeVariables
 from tvmscript.relations.solver import Solver
 from tvmscript.relations.wording import op_spelling, show
 
@@ -34,23 +36,26 @@ def infer_call(
     span: Span | None = None,
     exact: bool = False,
     operand_spans: Sequence[Span | None] = (),
+    signed: Container[object] = (),
 ) -> Inference:
     """Type a call in canonical form. If `exact`, a result that is not fully known is an error."""
-    types = [detached(ir.type_of(operand)) for operand in operands]
-    solver = Solver(exact=exact)
+    shapes = ShapeVariables()
+    types = [shapes.opened(operand, detached(ir.type_of(operand))) for operand in operands]
+    solver = Solver(exact=exact, signed=signed)
     unknown = solver.add_call(
         op_name, types, attrs, ty_args, span=span, operand_spans=operand_spans, operands=operands
     )
     is_satisfied = solver.solve()
     ty = solver.resolve(unknown)
-    if (is_satisfied and is_known(ty)) or isinstance(ty, ir.ErrorType):
-        return Inference(ty, solver.conditions)
-    open_parts = [part for part in leaves([ty]) if isinstance(part, ir.IncompleteType)]
-    if exact or ((open_parts or not is_satisfied) and all(map(is_known, types))):
-        given = ", ".join(map(show, types)) or "no operands"
-        message = f"{op_spelling(op_name)}: the type of the result cannot be found from {given}"
-        raise UNSOLVED.error(message, span)
-    return Inference(ir.substitute(ty, dict.fromkeys(open_parts, ir.AnyType())), solver.conditions)
+    if not (is_satisfied and is_known(ty)) and not isinstance(ty, ir.ErrorType):
+        open_parts = [part for part in leaves([ty]) if isinstance(part, ir.IncompleteType)]
+        if exact or ((open_parts or not is_satisfied) and all(map(is_known, types))):
+            given = ", ".join(map(show, types)) or "no operands"
+            message = f"{op_spelling(op_name)}: the type of the result cannot be found from {given}"
+            raise UNSOLVED.error(message, span)
+        ty = ir.substitute(ty, dict.fromkeys(open_parts, ir.AnyType()))
+    conditions = tuple(each for each in solver.conditions if not shapes.occur_in(each.test))
+    return Inference(shapes.closed(place_result(lookup(op_name), attrs, types, ty)), conditions)
 
 
 def scalar_call(

@@ -19,7 +19,7 @@ def sizes_of(ty: ir.Type) -> Sizes | None:
 
 def with_sizes(ty: Shaped, sizes: Sizes | None, ndim: int) -> Shaped:
     if isinstance(ty, ir.TensorType):
-        return ir.TensorType(sizes, ty.dtype, ndim)
+        return ir.TensorType(sizes, ty.dtype, ndim, ty.vdevice, ty.sharding)
     return ir.ShapeType(sizes, ndim)
 
 
@@ -88,7 +88,9 @@ def is_base_of(base: ir.Type, derived: ir.Type) -> bool:
         case ir.TensorType(), ir.TensorType() if base.dtype not in (None, derived.dtype):
             return False
         case ir.TensorType(), ir.TensorType():
-            return _covers_shape(base, derived)
+            return _covers_place(base, derived) and _covers_shape(base, derived)
+        case ir.StringType(), ir.StringType():
+            return True
         case ir.ShapeType(), ir.ShapeType():
             return _covers_shape(base, derived)
         case ir.PrimType(), ir.PrimType():
@@ -100,8 +102,20 @@ def is_base_of(base: ir.Type, derived: ir.Type) -> bool:
     return base is derived
 
 
+def same_place(a: ir.Node | None, b: ir.Node | None) -> bool:
+    """Whether two devices, meshes or shardings are the same."""
+    return a is b or ir.fingerprint(a) == ir.fingerprint(b)
+
+
+def _covers_place(base: ir.TensorType, derived: ir.TensorType) -> bool:
+    is_on_device = base.vdevice is None or same_place(base.vdevice, derived.vdevice)
+    return is_on_device and same_place(base.sharding, derived.sharding)
+
+
 def _covers_shape(base: Shaped, derived: Shaped) -> bool:
     if (sizes := sizes_of(base)) is None:
+        if var := getattr(base, "shape_var", None):
+            return var is getattr(derived, "shape_var", None)
         return base.ndim in (-1, derived.ndim)
     return _same_sizes(sizes, sizes_of(derived))
 
@@ -124,7 +138,14 @@ def join(a: ir.Type, b: ir.Type) -> ir.Type:
             return ir.ErrorType()
         case ir.TensorType(), ir.TensorType():
             sizes, ndim = _shared_shape(a, b)
-            return ir.TensorType(sizes, a.dtype if a.dtype == b.dtype else None, ndim)
+            return ir.TensorType(
+                sizes,
+                a.dtype if a.dtype == b.dtype else None,
+                ndim,
+                a.vdevice if same_place(a.vdevice, b.vdevice) else None,
+                a.sharding if same_place(a.sharding, b.sharding) else None,
+                a.shape_var if a.shape_var is b.shape_var else None,
+            )
         case ir.ShapeType(), ir.ShapeType():
             return ir.ShapeType(*_shared_shape(a, b))
         case ir.TupleType(), ir.TupleType() if len(a.fields) == len(b.fields):

@@ -1,6 +1,6 @@
 """What a relation reports to: it unifies types and judges conditions on sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,7 +30,9 @@ class Condition(NamedTuple):
 class Facts:
     """What is known so far. Each object of an incomplete or partly known type is one unknown."""
 
-    def __init__(self) -> None:
+    def __init__(self, signed: Container[object] = ()) -> None:
+        self.signed = signed
+        """The scalar variables that are not sizes, and so may be negative."""
         self.links: dict[ir.Type, ir.Type] = {}
         self.conditions: dict[object, Condition] = {}
 
@@ -70,10 +72,17 @@ class Reporter:
     @cached_property
     def analyzer(self) -> Analyzer:
         """Arithmetic that knows that the sizes of this call's tensors are not negative."""
+        types = leaves(map(self._facts.resolve, self._types))
+        # Tensors only, since a shape may be made of any scalars.
+        sizes = [size for ty in types if isinstance(ty, ir.TensorType) for size in ty.shape or ()]
+        if self.exact:  # memory depends on it, and the `k` of `5 - k` may be negative
+            variables = [size for size in sizes if isinstance(size, ir.PrimVar)]
+        else:
+            parts = (part for x in self.operands for part in getattr(x, "fields", (x,)))
+            scalars = [part for part in parts if isinstance(part, ir.PrimExpr)]
+            variables = ir.find((sizes, scalars), ir.PrimVar)
         analyzer = Analyzer()
-        for ty in leaves(map(self._facts.resolve, self._types)):
-            if isinstance(ty, ir.TensorType):  # a shape may be made of any scalars
-                analyzer.assume_size(*ty.shape or ())
+        analyzer.assume_size(*(var for var in variables if var not in self._facts.signed))
         return analyzer
 
     def require(self, condition: ir.PrimExpr, message: str) -> None:
@@ -128,6 +137,8 @@ class Reporter:
                 for fields in zip(a.fields, b.fields, strict=True):
                     self.assign(*fields)
             case ir.PrimType(), ir.PrimType() if a.dtype == b.dtype:
+                pass
+            case ir.StringType(), ir.StringType():
                 pass
             case ir.FuncType(), ir.FuncType() if _arities_agree(a, b):
                 pass  # each signature has sizes of its own, which a call compares

@@ -16,6 +16,13 @@ ARGUMENT_MISMATCH = Rule(
 Types = TypeVar("Types", ir.Type, tuple[ir.Type, ...])
 
 
+def stated_result(ty_args: Sequence[ir.Type]) -> ir.Type:
+    """The type that a call of a packed function states: anything, one type, or a tuple."""
+    if len(ty_args) > 1:
+        return ir.TupleType(tuple(ty_args))
+    return ty_args[0] if ty_args else ir.AnyType()
+
+
 def call_result(callee: ir.FuncType, args: Sequence[ir.Type]) -> ir.Type:
     """The type of a call of a function, in the caller's sizes. A proved mismatch is an error."""
     if callee.params is None:
@@ -51,6 +58,8 @@ def _instantiate(types: Types, params: tuple[ir.Type, ...], args: Sequence[ir.Ty
     def forget(node: ir.Node) -> ir.Node | None:
         if isinstance(node, Shaped) and ir.uses(sizes_of(node), unbound):
             return with_sizes(node, None, node.ndim)
+        if isinstance(node, ir.TensorType) and node.shape_var:
+            return with_sizes(node, node.shape, node.ndim)
         return None
 
-    return ir.substitute(ir.rewrite(types, forget) if unbound else types, bound)
+    return ir.substitute(ir.rewrite(types, forget), bound)

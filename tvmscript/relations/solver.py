@@ -1,6 +1,6 @@
 """Running type relations until nothing changes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from tvmscript import ir
@@ -38,9 +38,9 @@ class Solver:
     types may differ must not share one. A proved mismatch raises a `ScriptError`.
     """
 
-    def __init__(self, *, exact: bool = False) -> None:
+    def __init__(self, *, exact: bool = False, signed: Container[object] = ()) -> None:
         self._exact = exact
-        self._facts = Facts()
+        self._facts = Facts(signed)
         self._pending: list[_Call] = []
 
     @property

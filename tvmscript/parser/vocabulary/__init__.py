@@ -3,17 +3,29 @@
 Each module declares its words with `table.word`. Operators come from the operator registry.
 """
 
-from tvmscript.parser.vocabulary import definitions, relax, scalars, shorthands, tir
+from tvmscript.parser.vocabulary import (
+    definitions,
+    devices,
+    metadata,
+    relax,
+    scalars,
+    shorthands,
+    tir,
+)
 from tvmscript.parser.vocabulary.python import BUILTINS, iterate
+from tvmscript.parser.vocabulary.relax import as_constant
 from tvmscript.parser.vocabulary.table import find
 from tvmscript.parser.vocabulary.types import as_type
 
 __all__ = [
     "BUILTINS",
+    "as_constant",
     "as_type",
     "definitions",
+    "devices",
     "find",
     "iterate",
+    "metadata",
     "relax",
     "scalars",
     "shorthands",

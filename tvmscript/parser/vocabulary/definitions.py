@@ -16,9 +16,14 @@ def _decorator(path: str, **flags: object) -> Decorator:
     return Decorator(path, **{key: expect(on, bool, "True or False") for key, on in flags.items()})
 
 
-@word("I.ir_module", "tvm.script.ir_module")
+@word("I.ir_module", "tvm.script.ir_module", "R.rewriter")
 def _ir_module(cx: Context, *, check_well_formed: object = True, s_tir: object = False) -> object:
     return _decorator("I.ir_module", check_well_formed=check_well_formed, s_tir=s_tir)
+
+
+@word("I.pyfunc")
+def _pyfunc(cx: Context) -> object:
+    return _decorator("I.pyfunc")
 
 
 @word("R.function")
@@ -58,8 +63,25 @@ def add_attrs(attrs: dict[str, Any], more: object) -> None:
 
 
 @word("I.module_attrs")
-def _module_attrs(cx: Context, attrs: object) -> None:
-    add_attrs(cx.builder.innermost(ModuleFrame, "`I.module_attrs`").attrs, attrs)
+def _module_attrs(cx: Context, attrs: object, allow_overwrite: object = False) -> None:
+    module = cx.builder.nearest(ModuleFrame, "`I.module_attrs`")
+    if expect(allow_overwrite, bool, "True or False"):
+        module.attrs |= as_attrs(attrs)
+    else:
+        add_attrs(module.attrs, attrs)
+
+
+@word("I.module_set_attr")
+def _module_set_attr(
+    cx: Context, attr_key: object, attr_value: object, allow_overwrite: object = False
+) -> None:
+    _module_attrs(cx, {expect(attr_key, str, "a string key"): attr_value}, allow_overwrite)
+
+
+@word("I.module_get_attr")
+def _module_get_attr(cx: Context, attr_key: object) -> object:
+    attrs = cx.builder.nearest(ModuleFrame, "`I.module_get_attr`").attrs
+    return attrs.get(expect(attr_key, str, "a string key"))
 
 
 @word("R.func_attr")

@@ -16,7 +16,7 @@ RENAMED = {
     "T.dynamic": "write `TypeVar`",
 }
 
-ARGUMENTS = {"T.serial(unroll)", "T.serial(dtype)", "T.bind(var)", "R.Callable(derive_func)"}
+ARGUMENTS = {"T.serial(unroll)", "T.serial(dtype)", "T.bind(var)"}
 
 _PATTERNS = {
     "intrinsics": "T.*_profile_intrinsic T.q_multiply_shift* T.clz T.popcount T.s_tir",
@@ -27,7 +27,7 @@ _PATTERNS = {
         "T.Shuffle T.*[0-9]x[0-9]* T.vscale T.vector* T.boolx*"
     ),
     "narrow dtypes": "T.float8_* T.float6_* T.float4_* T.int4 T.uint4",
-    "macros": "T.macro T.inline T.jit T.constexpr T.meta_class R.macro I.pyfunc R.emit R.emit_te",
+    "macros": "T.macro T.inline T.jit T.constexpr T.meta_class R.emit_te",
     "native GPU TIRx": (
         "T.device_entry T.*_id T.*_id_in_* T.ptx* T.cuda* T.nki T.nvshmem T.metal T.simdgroup* "
         "T.TileLayout T.S T.R T.cta T.warp T.wg T.warpgroup T.thread T.tile T.local_scalar "
@@ -36,18 +36,12 @@ _PATTERNS = {
     "ABI operations": "T.tvm_* T.abi_* T.gpu_* T.anylist_* T.TVM* T.ffi_*",
     "pointers": "T.address_of T.Ptr T.ptr T.isnullptr T.*_byte_offset T.void T.type_annotation",
     "casts of bits": "T.reinterpret",
-    "in-place calls": "R.call_tir_inplace R.call_tir_with_grad",
-    "packed and external calls": (
-        "T.call_* R.call_packed R.call_pure_packed R.call_dps_packed R.call_inplace_packed "
-        "R.call_py_func R.call_builtin_with_ctx R.ExternFunc R.print R.assert_op"
-    ),
+    "packed and external calls": ("T.call_* "),
     "jumps": "T.break_loop T.continue_loop T.Return T.thread_return",
     "attribute statements and hints": "T.attr T.assume T.undef T.likely T.ignore_loop_partition",
     "reducers and index maps": "T.comm_reducer T.Reduce T.iter_var T.Let",
-    "strings and dtypes as values": "R.str R.dtype T.StringImm I.StringType",
-    "devices and targets": "T.target I.vdevice I.module_global_infos I.*_global_info I.lookup_*",
-    "distributed tensors": "R.DTensor R.dist R.device_mesh R.ccl I.Range",
-    "lowered Relax": "R.vm R.memory R.builtin R.make_closure R.invoke_*closure R.null_value",
+    "strings and dtypes as values": "T.StringImm",
+    "devices and targets": "T.target",
 }
 
 

@@ -24,6 +24,7 @@ _REGISTRY_PREFIXES = {"R": "relax", "T": "tirx"}
 WORDS: dict[str, object] = {
     "tvm.script": Namespace("tvm.script"),
     "tvm.script.parser": Namespace("tvm.script"),
+    "tvm.ir": Namespace("tvm.ir"),
     "tvm.script.ir": Namespace("I"),
     "tvm.script.relax": Namespace("R"),
     "tvm.script.tirx": Namespace("T"),
@@ -82,12 +83,17 @@ def _unknown_word(root: str, path: str) -> ScriptError:
     return UNKNOWN_WORD.error(f"there is no `{path}`", help=advice)
 
 
+def synonym(path: str, op_name: str) -> None:
+    """Declare another spelling of an operator."""
+    WORDS[path] = _operator(path, op_name)
+
+
 @cache
 def _operator(path: str, op_name: str) -> Word:
     def call_relax(cx: Context, /, *args: object, **kwargs: object) -> ir.Call:
         def convert(value: object) -> object:
             if not isinstance(value, Closure):
-                return _operator_argument(value)
+                return operator_argument(value)
             subject = next(iter((*args, *kwargs.values())))
             ty = ir.type_of(subject) if isinstance(subject, ir.Expr) else None
             return as_index_map(cx, value, "int64", getattr(ty, "ndim", -1))
@@ -103,10 +109,10 @@ def _operator(path: str, op_name: str) -> Word:
     return Word(path, call_relax if path.startswith("R.") else call_tir)
 
 
-def _operator_argument(value: object) -> object:
+def operator_argument(value: object) -> object:
     """An argument in the IR's terms, where a bare `R.Tensor` is a type."""
     if isinstance(value, Word) and value.bare is not None:
         return value.bare
     if isinstance(value, (tuple, list, range)):
-        return (tuple if isinstance(value, tuple) else list)(map(_operator_argument, value))
+        return (tuple if isinstance(value, tuple) else list)(map(operator_argument, value))
     return value

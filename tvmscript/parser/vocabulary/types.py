@@ -10,6 +10,7 @@ from tvmscript.parser.arithmetic import binary, unary
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE, Silenced, unsupported
 from tvmscript.parser.values import POISON, Word, as_dtype, as_int, as_sequence, expect, wrong_value
+from tvmscript.parser.vocabulary.devices import as_mesh, as_vdevice
 from tvmscript.parser.vocabulary.table import WORDS, word
 from tvmscript_grammar import nodes
 
@@ -21,10 +22,10 @@ QUOTED_SIZE = Rule(
 def as_type(cx: Context, value: object) -> ir.Type:
     """A Relax type, which may be written without a call, as `R.Tensor` and `T.int64` are."""
     if isinstance(value, Word) and isinstance(value.bare, ir.Type):
-        if isinstance(value.bare, ir.PrimType) and value.bare.dtype == "handle":
-            raise unsupported("a handle in Relax")
         return replace(value.bare, span=cx.builder.loc)
-    return expect(value, ir.Type, "a type")
+    return (
+        ir.TupleType((), span=cx.builder.loc) if value is None else expect(value, ir.Type, "a type")
+    )
 
 
 def as_size(cx: Context, value: object, quoted_dtype: str) -> ir.PrimExpr:
@@ -43,7 +44,9 @@ def relax_sizes(cx: Context, values: object) -> tuple[ir.PrimExpr, ...]:
         return values.values
     if isinstance(values, ir.Var) and isinstance(values.ty, ir.ShapeType):
         if values.ty.values is None:
-            raise unsupported("a shape that is a variable of unknown sizes")
+            raise BAD_VALUE.error(
+                f"the sizes in `{values.name}` are not known", help="name them with `R.match_cast`"
+            )
         return values.ty.values
     if isinstance(values, (int, str, ir.PrimExpr)):
         raise wrong_value("a tuple of sizes", values, "a tuple of one has a comma: `(n,)`")
@@ -124,13 +127,35 @@ def _tensor(
     vdevice: object = None,
     ndim: object = -1,
 ) -> ir.TensorType:
-    if vdevice is not None:
-        raise unsupported("a virtual device")
     if isinstance(shape, str) and dtype is None:
         shape, dtype = None, shape
-    sizes = None if shape is None else relax_sizes(cx, shape)
     element = None if dtype is None or dtype == "" else as_dtype(dtype)
-    return ir.TensorType(sizes, element, _rank(ndim, sizes), span=cx.builder.loc)
+    device = None if vdevice is None else as_vdevice(cx, vdevice)
+    span = cx.builder.loc
+    if isinstance(shape, ir.Var) and isinstance(held := shape.ty, ir.ShapeType):
+        return ir.TensorType(held.values, element, held.ndim, device, None, shape, span=span)
+    sizes = None if shape is None else relax_sizes(cx, shape)
+    return ir.TensorType(sizes, element, _rank(ndim, sizes), device, span=span)
+
+
+@word("R.DTensor", "R.dist.DTensor")
+def _distributed_tensor(
+    cx: Context,
+    shape: object = None,
+    dtype: object = None,
+    device_mesh: object = None,
+    placement: object = "",
+    *,
+    ndim: object = -1,
+) -> ir.TensorType:
+    ty = _tensor(cx, shape, dtype, None, ndim)
+    mesh = ir.DeviceMesh((), range(1)) if device_mesh is None else as_mesh(cx, device_mesh)
+    return replace(ty, sharding=ir.sharding(mesh, ir.placement_axes(placement), ty.ndim))
+
+
+@word("I.StringType", bare=ir.StringType())
+def _string(cx: Context) -> ir.StringType:
+    return ir.StringType(span=cx.builder.loc)
 
 
 @word("R.Shape", bare=ir.ShapeType())
@@ -151,14 +176,21 @@ def _tuple(cx: Context, *fields: object) -> ir.TupleType:
 
 @word("R.Callable", bare=ir.FuncType(None, ir.AnyType(), is_pure=False))
 def _callable(
-    cx: Context, params: object = None, ret: object = None, purity: object = None
+    cx: Context,
+    params: object = None,
+    ret: object = None,
+    purity: object = None,
+    derive_func: object = None,
 ) -> ir.FuncType:
+    if derive_func not in (None, "tvm.relax.type.infer_by_ty_args"):
+        raise unsupported("a rule of one's own for the result of a function")
     # As in TVM, a function of unknown parameters is impure unless it says otherwise.
     is_pure = params is not None if purity is None else expect(purity, bool, "True or False")
     return ir.FuncType(
         None if params is None else _types(cx, params),
         ir.AnyType(span=cx.builder.loc) if ret is None else as_type(cx, ret),
         is_pure,
+        derive_func is not None,
         span=cx.builder.loc,
     )
 
