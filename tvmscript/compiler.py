@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tvmscript import ir
+from tvmscript.analysis import analyse
+from tvmscript.diagnostics import ScriptError
 from tvmscript.registry import PackedFunc, Target, get_global_func
 
 if TYPE_CHECKING:
@@ -85,6 +87,8 @@ def _lower(
 ) -> tuple[Program, dict[str, Array]]:
     from tvmscript import lowering, runtime
 
+    if errors := [each for each in analyse(script) if each.severity == "error"]:
+        raise ScriptError(errors)
     module = lowering.as_module(script)
     weights = runtime.read_params(module, params)
     types = {name: runtime.type_of_array(array) for name, array in weights.items()}

@@ -1,5 +1,7 @@
-"""Questions about checked IR."""
+"""Questions about checked IR: whether two are equal, and what is provably wrong with one."""
 
+from tvmscript.analysis.annotations import contradiction
 from tvmscript.analysis.equality import structural_equal
+from tvmscript.analysis.findings import analyse, analyse_function
 
-__all__ = ["structural_equal"]
+__all__ = ["analyse", "analyse_function", "contradiction", "structural_equal"]

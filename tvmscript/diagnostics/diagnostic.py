@@ -14,6 +14,11 @@ class Label(NamedTuple):
     span: Span
     message: str
 
+    @staticmethod
+    def each(*remarks: tuple[Span | None, str]) -> "list[Label]":
+        """A label for each remark that has a place. IR that a program built has none."""
+        return [Label(span, message) for span, message in remarks if span is not None]
+
 
 class Fix(NamedTuple):
     """Text to put in place of a span."""
@@ -83,7 +88,7 @@ class Rule(NamedTuple):
     """A kind of finding, declared beside the check that reports it.
 
     Codes by hundreds: E01 syntax and names, E02 Relax structure, E03 types and operators,
-    E04 TIR, E05 compilation. Warnings start with W.
+    E04 TIR, E05 compilation, E06 analyses. Warnings start with W.
     """
 
     code: str

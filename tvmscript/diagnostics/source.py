@@ -36,6 +36,10 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
     def __str__(self) -> str:
         line, column = self.source.position(self.start)
         return f"{self.source.filename}:{line}:{column}"

@@ -1,0 +1,58 @@
+"""Running every analysis."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from tvmscript import ir
+from tvmscript.analysis.accesses import Survey
+from tvmscript.analysis.annotations import impossible_annotations
+from tvmscript.analysis.bounds import out_of_bounds
+from tvmscript.analysis.calls import size_arguments
+from tvmscript.analysis.extents import negative_extents
+from tvmscript.analysis.races import races
+from tvmscript.analysis.regions import missed_accesses
+from tvmscript.analysis.stores import lossy_stores
+from tvmscript.analysis.usage import usage
+from tvmscript.analysis.well_formed import ill_formed
+from tvmscript.diagnostics import Diagnostic
+
+Function = ir.Function | ir.PrimFunc
+
+
+def analyse(script: ir.IRModule | Function) -> list[Diagnostic]:
+    """The errors that can be proved in a script, and the warnings about it."""
+    if not isinstance(script, ir.IRModule):
+        return analyse_function(script)
+    module = script.functions
+    return [found for each in module.values() for found in analyse_function(each, module)]
+
+
+def analyse_function(
+    function: Function,
+    module: Mapping[str, Function] | None = None,
+    *,
+    check_well_formed: bool = True,
+) -> list[Diagnostic]:
+    """The findings in one function, in source order. `module` holds those beside it, if any."""
+    findings: list[Diagnostic] = []
+    if check_well_formed and isinstance(function, ir.Function):
+        findings += ill_formed(function, module)
+    # What is nested too deeply to follow stays unproved.
+    with suppress(RecursionError):
+        findings += _beyond_tvm(function, module or {})
+    return sorted(findings, key=lambda each: each.span.start if each.span else 0)
+
+
+def _beyond_tvm(function: Function, module: Mapping[str, Function]) -> Iterator[Diagnostic]:
+    nodes = list(ir.walk(function))
+    yield from usage(nodes)
+    if isinstance(function, ir.Function):
+        yield from impossible_annotations(nodes)
+        yield from size_arguments(nodes, module)
+        return
+    survey = Survey(function)
+    yield from negative_extents(nodes, survey.sizes)
+    yield from lossy_stores(nodes)
+    yield from out_of_bounds(survey)
+    yield from races(survey)
+    yield from missed_accesses(survey)
