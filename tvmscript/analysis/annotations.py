@@ -35,12 +35,12 @@ def contradiction(
     """The error if no value has both types. Only if `symbolic` are symbolic sizes compared."""
     if (reason := _clash(inferred, written, symbolic)) is None:
         return None
-    fix = written.span and Fix(written.span, show(inferred))
+    is_spelled_out = written.span is not None and written.span.text.startswith("R.")
     return IMPOSSIBLE_ANNOTATION.diagnostic(
         f"this is {show(inferred)}, so it cannot be {show(written)}",
         span,
         labels=Label.each((written.span, reason)),
-        fix=fix if written.span and written.span.text.startswith("R.") else None,
+        fix=Fix(written.span, show(inferred)) if written.span and is_spelled_out else None,
     )
 
 
@@ -59,6 +59,8 @@ def _clash(a: ir.Type, b: ir.Type, symbolic: bool) -> str | None:
             return _ranks(a.ndim, b.ndim) or _sizes(a.values, b.values, symbolic)
         case ir.TupleType(), ir.TupleType():
             fields = (_clash(x, y, symbolic) for x, y in zip(a.fields, b.fields, strict=True))
+            if a.fields and not b.fields:
+                return "this is the empty tuple; `R.Any` is any value"
             lengths = _differ("lengths", len(a.fields), len(b.fields))
             return lengths or next(filter(None, fields), None)
         case ir.PrimType(), ir.PrimType():

@@ -17,17 +17,18 @@ OUT_OF_BOUNDS = Rule(
 
 
 def out_of_bounds(survey: Survey) -> Iterator[Diagnostic]:
-    """One finding for each element that a statement wrongly reads, writes or both."""
+    """One finding for all the accesses in a loop that stray to the same place."""
     reported = set()
     for access in survey.accesses:
-        if finding := _check(access, survey):
-            key = access.statement, access.buffer, ir.fingerprint(access.node.indices)
+        if fault := _fault(access, survey):
+            key = access.space.loops or access.statement, access.buffer, fault
             if key not in reported:
                 reported.add(key)
-                yield finding
+                yield _finding(access, *fault)
 
 
-def _check(access: Access, survey: Survey) -> Diagnostic | None:
+def _fault(access: Access, survey: Survey) -> tuple[int, str, str] | None:
+    """The axis on which an access strays, in which direction, and in which iteration."""
     space = access.space
     if (envelope := space.envelope) is None:
         return None
@@ -38,7 +39,7 @@ def _check(access: Access, survey: Survey) -> Diagnostic | None:
             values = iteration and proof.generalise(space, iteration)
             if values is not None and proof.holds(condition, values):
                 remark = f"the index is {show(proof.value(index, values))}"
-                return _finding(access, axis, problem, remark + when(space, index, values))
+                return axis, problem, remark + when(space, index, values)
     return None
 
 

@@ -74,6 +74,7 @@ class ScriptError(Exception):
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics = list(diagnostics)
+        self.culprits: tuple[object, ...] = ()
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
@@ -81,7 +82,12 @@ class ScriptError(Exception):
 
     def at(self, span: Span | None) -> "ScriptError":
         """The same errors, with `span` for those that have no place yet."""
-        return ScriptError(diagnostic.at(span) for diagnostic in self.diagnostics)
+        return ScriptError(each.at(span) for each in self.diagnostics).about(*self.culprits)
+
+    def about(self, *culprits: object) -> "ScriptError":
+        """Name the value at fault, so that the parser can underline just that argument."""
+        self.culprits = culprits
+        return self
 
 
 class Rule(NamedTuple):
@@ -118,11 +124,3 @@ class Rule(NamedTuple):
     ) -> ScriptError:
         """The exception to raise for one finding of this kind."""
         return ScriptError([self.diagnostic(message, span, labels=labels, help=help, fix=fix)])
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str | None:
-    """Advice that names the closest of `known`, if any is close."""
-    from difflib import get_close_matches
-
-    closest = get_close_matches(name, list(known), n=1)
-    return f"did you mean `{closest[0]}`?" if closest else None
