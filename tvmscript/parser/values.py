@@ -46,6 +46,29 @@ class Closure(Word):
     rest: str | None = None
 
 
+class Custom(Word):
+    """A word that decides its own attributes, items and operators, as `T.ptx` and `T.S` do.
+
+    A method answers `NotImplemented` for what the word does not have.
+    """
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, getattr(self, "call", self._refuse_call))
+
+    def _refuse_call(self, cx: Any, /, *args: object, **kwargs: object) -> object:
+        raise wrong_value("something to call", self)
+
+    def attribute(self, name: str) -> object:
+        return NotImplemented
+
+    def item(self, cx: Any, index: object) -> object:
+        return NotImplemented
+
+    def combine(self, cx: Any, op: str, a: object, b: object) -> object:
+        """`a op b`, where this word is one of the two."""
+        return NotImplemented
+
+
 @dataclass(slots=True, eq=False)
 class Members:
     """The module being read. `find` gives what calls one of its functions."""
@@ -63,6 +86,7 @@ class Decorator:
     is_pure: bool = True
     s_tir: bool = False
     check_well_formed: bool = True
+    hygienic: bool = True
 
 
 @dataclass(slots=True, eq=False)
@@ -118,13 +142,6 @@ class Mutable:
 
 
 @dataclass(slots=True, eq=False)
-class Data:
-    """`A.data`."""
-
-    buffer: ir.Buffer
-
-
-@dataclass(slots=True, eq=False)
 class Meta:
     """`T.meta_var(value)`: assigning it names the value, and builds nothing."""
 
@@ -156,7 +173,6 @@ _DESCRIPTIONS: dict[type, str] = {
     MatchCast: "an `R.match_cast`, which must be assigned to a name",
     Loops: "a loop's range",
     BufferType: "a `T.Buffer` type",
-    Data: "a buffer's data",
     ir.BufferRegion: "a region of a buffer",
 }
 
@@ -179,7 +195,7 @@ def describe(value: object) -> str:
 
 
 def wrong_value(wanted: str, value: object, help: str | None = None) -> ScriptError:
-    return BAD_VALUE.error(f"expected {wanted}, found {describe(value)}", help=help)
+    return BAD_VALUE.error(f"expected {wanted}, found {describe(value)}", help=help).about(value)
 
 
 def expect(value: object, kind: type[_T], wanted: str) -> _T:

@@ -8,7 +8,15 @@ from tvmscript.registry.functions import (
     register_global_func,
     remove_global_func,
 )
-from tvmscript.registry.ops import Argument, Op, find_op, get_op, list_ops, register_op
+from tvmscript.registry.ops import (
+    NATIVE_PREFIXES,
+    Argument,
+    Op,
+    find_op,
+    get_op,
+    list_ops,
+    register_op,
+)
 from tvmscript.registry.targets import (
     Target,
     TargetKind,
@@ -20,6 +28,7 @@ from tvmscript.registry.targets import (
 )
 
 __all__ = [
+    "NATIVE_PREFIXES",
     "Argument",
     "Attribute",
     "Op",

@@ -11,6 +11,22 @@ from tvmscript.registry.table import Entry, Table
 Relation = Callable[[list[ir.Type], int, Any, Any], bool]
 """`relation(types, num_inputs, attrs, reporter)`: see `tvmscript.relations`."""
 
+NATIVE_PREFIXES = tuple(
+    f"tirx.{family}."
+    for family in (
+        "tile",
+        "ptx",
+        "ptx_legacy",
+        "s_tir",
+        "cuda",
+        "nvshmem",
+        "nki",
+        "metal",
+        "webgpu",
+    )
+)
+"""How the names of native GPU operators begin. They are loaded only when one is asked for."""
+
 _attrs_types: dict[str, type] = {}
 
 
@@ -101,7 +117,13 @@ class Op(Entry):
         return self
 
 
-_ops: Table[Op] = Table("operator", lambda _: import_module("tvmscript.operators"))
+def _load_built_in(name: str | None) -> None:
+    import_module("tvmscript.operators")
+    if name is None or name.startswith(NATIVE_PREFIXES):
+        import_module("tvmscript.operators.native")
+
+
+_ops: Table[Op] = Table("operator", _load_built_in)
 
 
 def register_op(name: str) -> Op:
@@ -119,6 +141,6 @@ def get_op(name: str) -> Op:
     return _ops.get(name)
 
 
-def list_ops() -> list[str]:
-    """The names of all operators, sorted."""
-    return _ops.names()
+def list_ops(prefix: str = "") -> list[str]:
+    """The names of all operators, or of a family such as "relax.nn.", sorted."""
+    return _ops.names(prefix)

@@ -93,7 +93,7 @@ class Table(Generic[Item]):
         self.get(name)
         del self._items[name]
 
-    def names(self) -> list[str]:
-        self._load(None)
+    def names(self, prefix: str = "") -> list[str]:
+        self._load(prefix or None)
         load_plugins()
-        return sorted(self._items)
+        return sorted(name for name in self._items if name.startswith(prefix))

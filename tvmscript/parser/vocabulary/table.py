@@ -4,14 +4,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-from tvmscript import ir, relations
+from tvmscript import ir
 from tvmscript.diagnostics import Rule, ScriptError, did_you_mean
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import unsupported
-from tvmscript.parser.values import UNKNOWN, Closure, Namespace, Word, as_dtype
+from tvmscript.parser.intrinsic_calls import call_intrinsic
+from tvmscript.parser.values import UNKNOWN, Closure, Namespace, Word
 from tvmscript.parser.vocabulary import missing
 from tvmscript.parser.vocabulary.index_maps import as_index_map, index_map
-from tvmscript.registry import find_op, list_ops
+from tvmscript.registry import NATIVE_PREFIXES, find_op, list_ops
 
 UNKNOWN_WORD = Rule(
     "E0114", "unknown-word", "A name under `T`, `R` or `I` is built in, or a registered operator."
@@ -30,7 +31,16 @@ WORDS: dict[str, object] = {
     "tvm.script.tirx": Namespace("T"),
     "T.index_map": Word("T.index_map", index_map),
     "T.axis": Namespace("T.axis"),
+    "tvm.tirx": Namespace("tvm.tirx"),
+    "tvm.tirx.layout": Namespace("tvm.tirx.layout"),
+    "tvm.tirx.layout.Axis": Namespace("Axis"),
 }
+_NATIVE_WORDS = {
+    "cluster", "cta", "wg", "warpgroup", "warp", "thread",
+    "scope_id", "cluster_id", "cta_id", "cta_id_in_cluster", "cta_id_in_pair", "warpgroup_id",
+    "warp_id", "warp_id_in_wg", "thread_id", "thread_id_in_wg", "lane_id", "static_assert",
+    "S", "R", "Iter", "TileLayout", "ComposeLayout",
+}  # fmt: skip
 
 
 def word(*paths: str, bare: object = None) -> Callable[[_F], _F]:
@@ -49,6 +59,10 @@ def find(prefix: str, name: str) -> object:
     path = f"{prefix}.{name}"
     if path in WORDS:
         return WORDS[path]
+    if _is_native(path):
+        from tvmscript.parser import native
+
+        return WORDS.get(path) or native.find(prefix, name)
     root, _, rest = path.partition(".")
     if root in _REGISTRY_PREFIXES:
         op_name = f"{_REGISTRY_PREFIXES[root]}.{rest}"
@@ -63,12 +77,20 @@ def find(prefix: str, name: str) -> object:
     raise _unknown_word(root, path)
 
 
+def _is_native(path: str) -> bool:
+    """Whether a name belongs to native GPU TIRx, whose words are declared only when one is used."""
+    root, first, *_ = path.split(".")
+    if root == "T":
+        return first in _NATIVE_WORDS or f"tirx.{first}." in NATIVE_PREFIXES
+    return root == "Axis" or path == "I.Op" or path.startswith("tvm.tirx.layout.")
+
+
 _families: set[str] = set()
 
 
 def _is_family(op_name: str) -> bool:
     """Whether operators are registered below a name, as they are below "relax.nn"."""
-    if any(each.startswith(f"{op_name}.") for each in list_ops()):
+    if list_ops(f"{op_name}."):
         _families.add(op_name)
     return op_name in _families
 
@@ -101,10 +123,8 @@ def _operator(path: str, op_name: str) -> Word:
         options = {key: convert(value) for key, value in kwargs.items()}
         return cx.builder.call(op_name, *map(convert, args), **options)
 
-    def call_tir(cx: Context, /, *args: object, dtype: object = None) -> ir.PrimExpr:
-        if dtype is not None:
-            as_dtype(dtype)  # TVM accepts it, but the operands decide the result's dtype
-        return relations.scalar_call(op_name, [cx.scalar(arg) for arg in args], cx.builder.loc)
+    def call_tir(cx: Context, /, *args: object, **kwargs: object) -> ir.PrimExpr:
+        return call_intrinsic(cx, op_name, args, kwargs)
 
     return Word(path, call_relax if path.startswith("R.") else call_tir)
 
