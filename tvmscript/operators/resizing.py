@@ -44,8 +44,8 @@ def _positions(attrs: Any, place: int, old: PrimExpr, new: PrimExpr) -> Tensor:
         if attrs.coordinate_transformation_mode != _CROP:
             return _POSITIONS[attrs.coordinate_transformation_mode](x, source, target)
         start, end = map(float, attrs.roi[place :: len(attrs.roi) // 2])
-        share = ir.select(new > 1, x / ir.maximum(target - 1, 1), 0.5)
-        return ((1 - share) * start + share * end) * (source - 1)
+        done, steps = ir.select(new > 1, x, 1), ir.select(new > 1, target - 1, 2)  # one is central
+        return ((steps - done) * start + done * end) * (source - 1) / steps
 
     return tabulate([new], position, name="position")
 

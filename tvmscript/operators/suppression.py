@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tvmscript import ir
 from tvmscript.builder import IRBuilder
-from tvmscript.compute import Index, Tensor, empty, measure, procedure, tabulate
+from tvmscript.compute import Index, Tensor, empty, procedure, tabulate
 from tvmscript.ir import PrimExpr, TensorType, TupleType, dtypes
 from tvmscript.operators.boxes import BOXES, check_columns, or_missing, take_boxes
 from tvmscript.operators.checker import OPERAND_DTYPE, Checker
@@ -241,9 +241,11 @@ def _pick(k: PrimExpr, values: Index) -> PrimExpr:
 
 def _as_onnx(winners: _Winners) -> tuple[Tensor, ...]:
     total, listed = _list_winners(winners, 0)
-    shape = (measure(total[()], name="count"), 3)
-    rows = tabulate(shape, lambda i, k: _pick(k, ir.unflatten(listed[i], winners.scores.shape)))
-    return rows, tabulate([1], lambda _: total[()])
+
+    def part(i: PrimExpr, k: PrimExpr) -> PrimExpr:
+        return _pick(k, ir.unflatten(ir.maximum(listed[i], 0), winners.scores.shape))
+
+    return tabulate((*listed.shape, 3), part, name="kept"), tabulate([1], lambda _: total[()])
 
 
 def _as_tensorflow(winners: _Winners) -> tuple[Tensor, ...]:
@@ -264,7 +266,7 @@ def _as_tensorflow(winners: _Winners) -> tuple[Tensor, ...]:
     "relax.vision.all_class_non_max_suppression",
     'For each class, the boxes that no better one overlaps. "onnx" gives a row of batch, class and '
     'box for each, and their count. "tensorflow" gives each batch\'s rows of class and box, their '
-    "scores, both filled up with 0, and their count.",
+    "scores, and their count. Rows beyond the count are 0.",
     boxes="Two opposite corners of each box, as (batch, boxes, 4).",
     scores="The scores, as (batch, classes, boxes).",
     max_output_boxes_per_class="One number: the most boxes to keep of a class in a batch.",
@@ -301,10 +303,7 @@ class AllClassNonMaxSuppression:
         if attrs.output_format != "onnx":
             pairs, values = tensor("int64", batch, slots, 2), tensor("float32", batch, slots)
             return TupleType((pairs, values, tensor("int64", batch)))
-        # TVM's type has room for every box, but its result has only the rows that are kept.
-        return TupleType(
-            (tensor("int64", None if cx.reporter.exact else rows, 3), tensor("int64", 1))
-        )
+        return TupleType((tensor("int64", rows, 3), tensor("int64", 1)))
 
     @staticmethod
     def compute(
