@@ -5,10 +5,10 @@ from typing import Any
 
 from tvmscript import Target, ir, register_global_func, register_target_kind
 from tvmscript.lowering import Graph, Program
-from tvmscript.runtime import Kernels
+from tvmscript.runtime import Array, CompiledModule, Kernels
 from tvmscript_llvm.codegen import generate
-from tvmscript_llvm.functions import load_functions
-from tvmscript_llvm.native import Machine, assembly, describe_machine, module_header
+from tvmscript_llvm.embedding import LinkedModule, runtime_addresses, wrap_kernels
+from tvmscript_llvm.native import Library, Machine, assembly, describe_machine, module_header
 from tvmscript_llvm.schedule import arrange, schedule
 
 # Targets that were written for TVM may carry these.
@@ -46,6 +46,7 @@ def register() -> None:
     register_global_func("target.schedule.llvm", _schedule)
     register_global_func("target.emit.llvm", _emit)
     register_global_func("target.build.llvm", _build)
+    register_global_func("target.link.llvm", _link)
 
 
 def _machine(options: Mapping[str, Any]) -> Machine:
@@ -78,10 +79,18 @@ def _emit(program: Program, target: Target, format: str | None) -> str:
     if format not in (None, "llvm", "asm"):
         raise ValueError(f"the `llvm` target emits 'llvm' or 'asm', not {format!r}")
     machine = _machine(target.attrs)
-    text = generate(schedule(program.module, machine), machine).text
+    text = generate(schedule(program.module, machine), machine, program).text
     return assembly(text, machine) if format == "asm" else module_header(machine) + text
 
 
 def _build(module: ir.IRModule, target: Target) -> Kernels:
     machine = _machine(target.attrs)
-    return load_functions(module, generate(schedule(module, machine), machine), machine)
+    code = generate(schedule(module, machine), machine)
+    library = Library(code.text, machine, list(code.entry_points.values()), runtime_addresses())
+    return wrap_kernels(module, code, library)
+
+
+def _link(program: Program, target: Target, params: Mapping[str, Array]) -> CompiledModule:
+    machine = _machine(target.attrs)
+    code = generate(schedule(program.module, machine), machine, program)
+    return LinkedModule(program, code, machine, params)

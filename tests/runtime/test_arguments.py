@@ -9,14 +9,16 @@ X, Y = random(4, 3), random(4, 3, seed=1)
 
 
 @pytest.fixture(scope="module")
-def add():
-    return compile_main(relax_text("return x + y", {"x": ("n", 3), "y": ("n", 3)}, x=X, y=Y))
+def add(target):
+    return compile_main(
+        relax_text("return x + y", {"x": ("n", 3), "y": ("n", 3)}, x=X, y=Y), target
+    )
 
 
 @pytest.fixture(scope="module")
-def double():
+def double(target):
     params = "A: T.Buffer((12,)), B: T.Buffer((12,))"
-    return compile_main(tir_text(params, "for i in range(12):\n    B[i] = A[i] * 2"))
+    return compile_main(tir_text(params, "for i in range(12):\n    B[i] = A[i] * 2"), target)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_a_size_formula_is_checked():
 
 
 def test_what_is_written_must_be_writable_and_compact(double):
-    with pytest.raises(ValueError, match="`B` is written, so it must be .*C-contiguous"):
+    with pytest.raises(ValueError, match=r"`B` is written, so it must be .*C-contiguous"):
         double(random(12), np.zeros(24, "float32")[::2])
     with pytest.raises(ValueError, match="must be writable"):
         double(random(12), np.frombuffer(bytes(48), "float32"))

@@ -4,7 +4,9 @@ import re
 from typing import NamedTuple
 
 from tvmscript.diagnostics import Span
-from tvmscript_llvm.native import Machine
+from tvmscript.runtime import placed
+from tvmscript_llvm.codegen.values import POINTER, Value
+from tvmscript_llvm.native import Machine, text_constant
 
 
 class Failure(NamedTuple):
@@ -13,6 +15,10 @@ class Failure(NamedTuple):
     kind: str
     message: str
     span: Span | None
+
+    @property
+    def text(self) -> str:
+        return placed(self.message, self.span)
 
 
 class Unit:
@@ -28,6 +34,20 @@ class Unit:
             plain = re.sub(r"\W", "_", name, flags=re.ASCII)
             self._symbols[owner] = f"f{len(self._symbols)}.{plain}"
         return self._symbols[owner]
+
+    def text(self, text: str) -> Value:
+        """A C string."""
+        return self._constant(text_constant(text))
+
+    def integers(self, values: list[int]) -> Value:
+        """An array of int64s."""
+        items = ", ".join(f"i64 {value}" for value in values)
+        return self._constant(f"private unnamed_addr constant [{len(values)} x i64] [{items}]")
+
+    def _constant(self, definition: str) -> Value:
+        symbol = self.symbol(("constant", definition), "constant")
+        self.definitions[symbol] = f"@{symbol} = {definition}\n"
+        return Value(f"@{symbol}", POINTER)
 
     def status_of(self, failure: Failure) -> int:
         """The status, counted from 1, with which code reports a failure."""

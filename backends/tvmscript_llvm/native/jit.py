@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import llvmlite.binding as llvm
@@ -30,12 +30,18 @@ def assembly(ir: str, machine: Machine) -> str:
 class Library:
     """IR with no `target` lines, compiled and loaded. The code lives as long as this object.
 
-    The IR may call the thread pool and any function that the process exports. Raises
+    The IR may call the thread pool, `imports` and any function that the process exports. Raises
     `ValueError` if this CPU cannot run the machine's code or a called function exists nowhere,
     and `RuntimeError` for invalid IR.
     """
 
-    def __init__(self, ir: str, machine: Machine, symbols: Sequence[str]) -> None:
+    def __init__(
+        self,
+        ir: str,
+        machine: Machine,
+        symbols: Sequence[str],
+        imports: Mapping[str, int] | None = None,
+    ) -> None:
         if not machine.runs_here():
             raise ValueError(
                 f"code for the CPU '{machine.cpu}' on '{machine.triple}' cannot run on this machine"
@@ -45,6 +51,8 @@ class Library:
             for name in _external_functions(module):
                 if name == PARALLEL_FOR:
                     builder.import_symbol(name, _pool_address())
+                elif imports and name in imports:
+                    builder.import_symbol(name, imports[name])
                 elif not _process_exports(name):
                     raise ValueError(f"the external function '{name}' is not in this process")
             builder.add_object_img(generator.emit_object(module))
@@ -53,6 +61,15 @@ class Library:
     def address(self, symbol: str) -> int:
         """The address of one of the symbols that the library was asked for."""
         return int(self._code[symbol])
+
+
+def permanent_library(
+    ir: str, machine: Machine, symbols: Sequence[str], imports: Mapping[str, int] | None = None
+) -> Library:
+    """A library that stays loaded until the process is gone."""
+    library = Library(ir, machine, symbols, imports)
+    library._code.detach()
+    return library
 
 
 @contextmanager

@@ -1,22 +1,21 @@
 """Calling the entry points of generated code."""
 
-import builtins
 import ctypes
 import struct
 from typing import Any
 
 from tvmscript import ir
-from tvmscript.runtime import Kernels
+from tvmscript.runtime import Kernels, exception
 from tvmscript_llvm.codegen import Code, Failure
-from tvmscript_llvm.native import Library, Machine
+from tvmscript_llvm.embedding.bridge import pending_error
+from tvmscript_llvm.native import Library
 
 # ctypes releases the GIL around a call of this kind of function.
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)
 
 
-def load_functions(module: ir.IRModule, code: Code, machine: Machine) -> Kernels:
-    """Compile generated code into this process, and wrap its entry points."""
-    library = Library(code.text, machine, list(code.entry_points.values()))
+def wrap_kernels(module: ir.IRModule, code: Code, library: Library) -> Kernels:
+    """The entry points of generated code that has been loaded as `library`."""
     return {
         name: _EntryPoint(library, symbol, module[name].params, code.failures)
         for name, symbol in code.entry_points.items()
@@ -38,8 +37,12 @@ class _EntryPoint:
             arg.ctypes.data if is_buffer else arg
             for arg, is_buffer in zip(args, self._is_buffer, strict=True)
         ]
-        if status := self._call(self._slots.pack(*words)):
-            raise _exception(self._failures[status - 1])
+        status = self._call(self._slots.pack(*words))
+        if status < 0:
+            raise pending_error()
+        if status:
+            failure = self._failures[status - 1]
+            raise exception(failure.kind, failure.text)
 
 
 def _slot_format(param: ir.Expr) -> str:
@@ -48,12 +51,3 @@ def _slot_format(param: ir.Expr) -> str:
     if ir.dtypes.is_float(param.dtype):
         return "d" if param.dtype == "float64" else "f4x"
     return "q" if ir.dtypes.is_signed(param.dtype) else "Q"
-
-
-def _exception(failure: Failure) -> Exception:
-    message = failure.message if failure.span is None else f"{failure.span}: {failure.message}"
-    kind = getattr(builtins, failure.kind, None)
-    takes_message = isinstance(kind, type) and not issubclass(kind, (UnicodeError, ExceptionGroup))
-    if isinstance(kind, type) and takes_message and issubclass(kind, Exception):
-        return kind(message)
-    return RuntimeError(message)

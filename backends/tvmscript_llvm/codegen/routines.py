@@ -1,0 +1,295 @@
+"""The host program as packed functions: `i32 (ptr self, ptr args, i32 count, ptr result)`."""
+
+from tvmscript import ir
+from tvmscript.ir import BinaryOp, dtypes
+from tvmscript.lowering import NOT_COMPILED, Program, host
+from tvmscript.runtime import placed
+from tvmscript_llvm.codegen.arithmetic import STATUS, Arithmetic
+from tvmscript_llvm.codegen.expressions import Expressions, Ranges
+from tvmscript_llvm.codegen.services import ALREADY_RAISED, NULL, Services
+from tvmscript_llvm.codegen.unit import Failure, Unit
+from tvmscript_llvm.codegen.values import POINTER, Value, literal
+from tvmscript_llvm.codegen.writer import EVERYTHING, Writer
+from tvmscript_llvm.native import TypeIndex, dtype_word
+
+CONSTANTS = "tvmscript_constants"
+"""A global array of pointers: to each constant of each segment, in the program's order."""
+IDLE_WORKSPACE = "tvmscript_idle_workspace"
+RAISE_STATUS = "raise_status"
+
+_MOST_VALUES_IN_A_MESSAGE = 6
+_ARGS, _COUNT, _RESULT = (
+    Value("%args", POINTER),
+    Value("%count", "int32"),
+    Value("%result", POINTER),
+)
+
+
+def routine_symbol(unit: Unit, name: str) -> str:
+    return unit.symbol(("routine", name), f"{name}_packed")
+
+
+def write_routine(unit: Unit, program: Program, routine: host.Routine) -> None:
+    symbol, is_public = routine_symbol(unit, routine.name), routine.name in program.public
+    code = _Routine(unit, program)
+    code.write(routine, is_public)
+    params, linkage = [STATUS, _ARGS, _COUNT, _RESULT], "" if is_public else "internal "
+    body = code.writer.finish(f"{symbol}.body", params, code.services.cleanup())
+    unit.definitions[symbol] = f"""{body}
+define {linkage}i32 @{symbol}(ptr %self, {_ARGS}, {_COUNT}, {_RESULT}) #0 {{
+  %status = alloca i32
+  store i32 0, ptr %status
+  call void @{symbol}.body({", ".join(map(str, params))})
+  %failure = load i32, ptr %status
+  %returned = call i32 @{RAISE_STATUS}(i32 %failure)
+  ret i32 %returned
+}}
+"""
+
+
+class _Routine:
+    def __init__(self, unit: Unit, program: Program) -> None:
+        self.unit = unit
+        self.program = program
+        self.writer = Writer()
+        self.ops = Arithmetic(unit, self.writer)
+        self.services = Services(self.ops)
+        self.values = Expressions(self.ops, Ranges([]), lambda buffer: EVERYTHING)
+        self.boxes: dict[ir.Node, Value] = {}
+        """The Any of each variable, and of each buffer's tensor."""
+
+    def write(self, routine: host.Routine, is_public: bool) -> None:
+        ops, services = self.ops, self.services
+        if not is_public:
+            services.attempt("check_stack")
+        given = ops.cast(_COUNT, dtypes.INDEX)
+        services.fail_unless(
+            ops.binary(BinaryOp.EQ, given, literal(len(routine.params))),
+            "TypeError",
+            routine.wrong_count.replace("%", "%%") + "%lld",
+            [ops.binary(BinaryOp.SUB, given, literal(routine.captured))],
+        )
+        self._bind_items(routine.params, _ARGS)
+        self._block(routine.body, _RESULT)
+
+    def _bind_items(self, variables: tuple[ir.Var, ...], anys: Value) -> None:
+        for place, var in enumerate(variables):
+            self.boxes[var] = self.services.word(anys, 2 * place)
+
+    def _block(self, block: host.Block, result: Value) -> None:
+        outer = dict(self.boxes), dict(self.values.symbols)
+        for instruction in block.instructions:
+            if isinstance(instruction, host.Take):
+                self._take(instruction, self.boxes[instruction.source])
+            else:
+                self._instruction(instruction)
+        if block.result is not None:
+            self.services.attempt("own", self._box(block.result), result)
+        self.boxes, self.values.symbols = outer
+
+    def _instruction(self, instruction: host.Instruction) -> None:
+        match instruction:
+            case host.Let(value, var):
+                self.values.symbols[var] = self.values.value(value)
+            case host.Check():
+                self._check(instruction)
+            case host.Separate(written, others):
+                self._separate(written, others)
+            case host.Allocate(buffer):
+                self._allocate(buffer)
+            case host.Run(name):
+                self._run(name)
+            case host.Invoke(callee, args, result):
+                self.boxes[result] = self._invoke(callee, args)
+            case host.Branch(condition, if_true, if_false, result):
+                slot = self.services.slot()
+                self.writer.branch(
+                    self.values.value(condition),
+                    lambda: self._block(if_true, slot),
+                    lambda: self._block(if_false, slot),
+                )
+                self.boxes[result] = slot
+
+    def _check(self, check: host.Check) -> None:
+        template, values = placed("", check.span).replace("%", "%%"), list[Value]()
+        for part in check.message:
+            if isinstance(part, str):
+                template += part.replace("%", "%%")
+            elif len(values) < _MOST_VALUES_IN_A_MESSAGE:
+                template += "%lld"
+                values.append(self.values.index(part))
+            else:
+                template += "..."
+        self.services.fail_unless(self.values.value(check.test), check.error, template, values)
+
+    def _take(self, take: host.Take, source: Value) -> None:
+        services, symbols = self.services, self.values.symbols
+        subject = services.text(take.subject)
+        match take:
+            case host.TakeTensor():
+                self._take_tensor(take, source)
+            case host.TakeScalar(var=var):
+                symbols[var] = services.take_scalar(source, take.subject, var.dtype)
+            case host.TakeShape(sizes=sizes):
+                out = self.writer.alloca(f"[{len(sizes)} x i64]")
+                services.attempt("take_shape", source, subject, literal(len(sizes)), out)
+                symbols.update({v: services.load(out, p, v.dtype) for p, v in enumerate(sizes)})
+            case host.TakeTuple(fields=fields):
+                out = self.writer.alloca("ptr", initial="null")
+                services.attempt("take_tuple", source, subject, literal(len(fields)), out)
+                self._bind_items(fields, services.load(out, 0, POINTER))
+
+    def _take_tensor(self, take: host.TakeTensor, source: Value) -> None:
+        services, sizes = self.services, take.sizes or ()
+        wanted = [size.value if isinstance(size, ir.IntImm) else -1 for size in sizes]
+        tensor = services.pointer(
+            "take_tensor",
+            source,
+            services.text(take.subject),
+            literal(0, "int32") if take.dtype is None else _dtype(take.dtype, take.source),
+            literal(-1 if take.sizes is None else len(sizes), "int32"),
+            self.unit.integers(wanted),
+            literal(take.is_written, "int32"),
+        )
+        self.writer.leave_if(self.writer.here(f"icmp eq {tensor}, null", "bool"), ALREADY_RAISED)
+        shape = services.load(tensor, 3, POINTER)
+        for place, size in enumerate(sizes):
+            if isinstance(size, ir.PrimVar):
+                self.values.symbols[size] = services.load(shape, place, size.dtype)
+        if take.buffer is not None:
+            self._hold(take.buffer, source)
+
+    def _hold(self, buffer: ir.Buffer, box: Value) -> None:
+        self.boxes[buffer] = box
+        self.values.symbols[buffer] = self.services.pointer("data", box)
+
+    def _allocate(self, buffer: ir.Buffer) -> None:
+        services, slot = self.services, self.services.slot()
+        shape = services.words([self._size(size, buffer) for size in buffer.shape])
+        rank = literal(len(buffer.shape), "int32")
+        services.attempt("new_tensor", _dtype(buffer.dtype, buffer), rank, shape, slot)
+        self._hold(buffer, slot)
+
+    def _size(self, size: ir.PrimExpr, owner: ir.Buffer) -> Value:
+        """A size to allocate, unless it is so large that its arithmetic could wrap."""
+        if isinstance(size, ir.Binary):
+            absurd = self.values.value(_magnitude(size) > 2.0**60)
+            problem = f"`{owner.name}` is too large for any memory"
+            self.ops.fail_if(absurd, Failure("MemoryError", problem, owner.span))
+        return self.values.index(size)
+
+    def _separate(self, written: tuple[ir.Buffer, ...], others: tuple[ir.Buffer, ...]) -> None:
+        ops, services = self.ops, self.services
+
+        def overlap(*pair: ir.Buffer) -> Value:
+            a, b = (self.values.symbols[buffer] for buffer in pair)
+            sizes = (ir.product(each.shape) * dtypes.size_of(each.dtype) for each in pair)
+            a_bytes, b_bytes = map(self.values.index, sizes)
+            return services.overlap(a, a_bytes, b, b_bytes)
+
+        def copy(buffer: ir.Buffer) -> Value:
+            services.attempt("copy_tensor", self.boxes[buffer], slot := services.slot())
+            return services.pointer("data", slot)
+
+        for place, buffer in enumerate(written):
+            for other in written[:place]:
+                problem = host.both_written(other, buffer)
+                ops.fail_if(overlap(other, buffer), Failure("ValueError", problem, None))
+
+        def separate(other: ir.Buffer) -> None:
+            clashes, data = literal(False, "bool"), self.values.symbols[other]
+            for buffer in written:
+                clashes = ops.binary(BinaryOp.OR, clashes, overlap(other, buffer))
+            chosen = self.writer.branch(clashes, lambda: copy(other), lambda: data)
+            self.values.symbols[other] = chosen or data
+
+        for other in others:
+            separate(other)
+
+    def _run(self, name: str) -> None:
+        segment, services, symbols = self.program.segments[name], self.services, self.values.symbols
+        for buffer in segment.fresh:
+            self._allocate(buffer)
+        constants = [(n, b) for n, each in self.program.segments.items() for b in each.constants]
+        for buffer in segment.constants:
+            place = constants.index((name, buffer))
+            symbols[buffer] = services.load(Value(f"@{CONSTANTS}", POINTER), place, POINTER)
+        idle, workspace = Value(f"@{IDLE_WORKSPACE}", POINTER), None
+        if segment.workspace is not None:
+            workspace, size = (
+                services.slot(),
+                self._size(segment.workspace.shape[0], segment.workspace),
+            )
+            services.attempt("take_workspace", idle, size, workspace)
+            self._hold(segment.workspace, workspace)
+        operands = ", ".join(map(str, (STATUS, *(symbols[p] for p in segment.run.params))))
+        self.writer.line(f"call void @{self.unit.symbol(name, name)}({operands})")
+        self.writer.wrote([EVERYTHING])
+        if workspace is not None:
+            self.writer.line(services.call_text("keep_workspace", idle, workspace))
+        self.writer.leave_if(self.ops.cast(services.load(STATUS, 0, "int32"), "bool"))
+
+    def _invoke(self, callee: ir.Expr, args: tuple[ir.Expr, ...]) -> Value:
+        services, result = self.services, self.services.slot()
+        if isinstance(callee, host.Closure):
+            args = (*callee.captures, *args)
+        rest = services.anys([self._box(arg) for arg in args]), literal(len(args), "int32"), result
+        if isinstance(callee, host.Closure):
+            operands = ", ".join(map(str, (NULL, *rest)))
+            call = f"call i32 @{routine_symbol(self.unit, callee.routine)}({operands})"
+            services.pass_on(self.writer.here(call, "int32"))
+        elif isinstance(callee, ir.ExternFunc):
+            services.attempt("call_global", services.text(callee.name), *rest)
+        else:
+            services.attempt("call", self._box(callee), *rest)
+        return result
+
+    def _box(self, operand: ir.Expr) -> Value:
+        """An Any that holds an operand until the routine returns."""
+        services = self.services
+        match operand:
+            case ir.Var() | ir.Buffer():
+                return self.boxes[operand]
+            case ir.StringValue(text) | ir.DtypeValue(text):
+                return services.box(TypeIndex.C_STRING, services.text(text))
+            case ir.PrimExpr():
+                return services.box_scalar(self.values.value(operand))
+        slot = services.slot()
+        match operand:
+            case ir.ShapeExpr(sizes):
+                words = services.words([self.values.index(size) for size in sizes])
+                services.attempt("new_shape", words, literal(len(sizes)), slot)
+            case ir.Tuple(fields):
+                anys = services.anys([self._box(field) for field in fields])
+                services.attempt("new_tuple", anys, literal(len(fields)), slot)
+            case host.Closure(name, captures):
+                code = Value(f"@{routine_symbol(self.unit, name)}", POINTER)
+                anys = services.anys([self._box(capture) for capture in captures])
+                services.attempt("new_closure", code, anys, literal(len(captures)), slot)
+            case ir.ExternFunc(name):
+                services.attempt("find_function", services.text(name), slot)
+            case _:
+                raise NOT_COMPILED.error(
+                    "this value cannot be passed on in compiled code", operand.span
+                )
+        return slot
+
+
+def _dtype(dtype: str, owner: ir.Node) -> Value:
+    if (word := dtype_word(dtype)) is None:
+        raise NOT_COMPILED.error(
+            f"a tensor of {dtype} cannot be passed to compiled code", owner.span
+        )
+    return literal(word, "int32")
+
+
+def _magnitude(size: ir.PrimExpr) -> ir.PrimExpr:
+    """A float that is at least as large as any step in the computation of a size."""
+    match size:
+        case ir.Binary(BinaryOp.MUL, a, b):
+            return _magnitude(a) * _magnitude(b)
+        case ir.Binary(BinaryOp.FLOOR_DIV | BinaryOp.FLOOR_MOD, a, _):
+            return _magnitude(a)
+        case ir.Binary(BinaryOp.ADD | BinaryOp.SUB, a, b):
+            return _magnitude(a) + _magnitude(b)
+    return ir.intrinsic("fabs", ir.cast(size, "float64"))

@@ -1,0 +1,110 @@
+"""Calls of the native runtime, and the values that it takes."""
+
+from tvmscript.ir import BinaryOp, dtypes
+from tvmscript_llvm.codegen import access
+from tvmscript_llvm.codegen.arithmetic import STATUS, Arithmetic
+from tvmscript_llvm.codegen.values import POINTER, Value, literal
+from tvmscript_llvm.codegen.writer import EVERYTHING
+from tvmscript_llvm.native import TypeIndex, runtime_signatures
+
+NULL = Value("null", POINTER)
+ALREADY_RAISED = f"store atomic i32 -1, {STATUS} monotonic, align 4"
+"""Sets the status of a failure that the embedder has been told of."""
+
+
+class Services:
+    """An `Any` is handled as a pointer to its 16 bytes."""
+
+    def __init__(self, ops: Arithmetic) -> None:
+        self.ops = ops
+        self.writer = ops.writer
+        self.owned: list[Value] = []
+
+    def call_text(self, name: str, *args: Value) -> str:
+        result, params = runtime_signatures()[f"tvmscript_{name}"]
+        callee = self.ops.unit.declare(f"tvmscript_{name}", result, *params)
+        return f"{callee}({', '.join(map(str, args))})"
+
+    def attempt(self, name: str, *args: Value) -> None:
+        """Call a service that gives a status, and leave the function if it raised."""
+        self.pass_on(self.writer.here(self.call_text(name, *args), "int32"))
+
+    def pass_on(self, status: Value) -> None:
+        self.writer.wrote([EVERYTHING])
+        self.writer.leave_if(self.ops.cast(status, "bool"), ALREADY_RAISED)
+
+    def pointer(self, name: str, *args: Value) -> Value:
+        return self.writer.here(self.call_text(name, *args), POINTER)
+
+    def text(self, text: str) -> Value:
+        return self.ops.unit.text(text)
+
+    def slot(self) -> Value:
+        """An Any that starts as None, and is released when the function returns."""
+        self.owned.append(self.writer.alloca("[2 x i64]", initial="zeroinitializer"))
+        return self.owned[-1]
+
+    def cleanup(self) -> list[str]:
+        return [self.call_text("release", slot) for slot in self.owned]
+
+    def word(self, base: Value, place: int) -> Value:
+        """The address of a numbered 8-byte word."""
+        return access.advance(self.ops, base, dtypes.INDEX, literal(place))
+
+    def load(self, base: Value, place: int, dtype: str) -> Value:
+        held = Value("", dtype).type
+        return self.writer.here(f"load {held}, {self.word(base, place)}", dtype)
+
+    def words(self, values: list[Value]) -> Value:
+        """An array on the stack of 8-byte values."""
+        array = self.writer.alloca(f"[{len(values)} x i64]")
+        for place, value in enumerate(values):
+            self.writer.line(f"store {value}, {self.word(array, place)}")
+        return array
+
+    def anys(self, values: list[Value]) -> Value:
+        """An array on the stack that borrows each of some Anys."""
+        return self.words(
+            [self.load(each, half, dtypes.INDEX) for each in values for half in (0, 1)]
+        )
+
+    def box(self, index: TypeIndex, payload: Value) -> Value:
+        return self.words([literal(index), payload])
+
+    def box_scalar(self, value: Value) -> Value:
+        if value.dtype == POINTER:
+            return self.box(TypeIndex.POINTER, value)
+        if dtypes.is_float(value.dtype):
+            return self.box(TypeIndex.FLOAT, self.ops.cast(value, "float64"))
+        index = TypeIndex.BOOL if value.dtype == "bool" else TypeIndex.INT
+        return self.box(index, self.ops.cast(value, dtypes.INDEX))
+
+    def take_scalar(self, source: Value, subject: str, dtype: str) -> Value:
+        """The number in an Any, which must suit `dtype`."""
+        out = self.writer.alloca("i64")
+        if dtypes.is_float(dtype):
+            self.attempt("take_float", source, self.text(subject), out)
+            return self.ops.cast(self.load(out, 0, "float64"), dtype)
+        low, high = dtypes.limits(dtype)
+        limits = literal(low), literal(min(high, dtypes.limits(dtypes.INDEX)[1]))
+        self.attempt("take_integer", source, self.text(subject), self.text(dtype), *limits, out)
+        return self.ops.cast(self.load(out, 0, dtypes.INDEX), dtype)
+
+    def fail_unless(self, test: Value, kind: str, template: str, values: list[Value]) -> None:
+        """Raise unless a test holds. `template` is a `printf` format for up to six int64s."""
+        padded = [*values, *[literal(0)] * (6 - len(values))]
+        report = self.call_text("fail", self.text(kind), self.text(template), *padded)
+        failed = self.writer.here(f"xor {test}, true", "bool")
+        self.writer.leave_if(failed, report, ALREADY_RAISED)
+
+    def overlap(self, a: Value, a_bytes: Value, b: Value, b_bytes: Value) -> Value:
+        """Whether two stretches of memory share a byte."""
+        ops = self.ops
+        starts = [ops.convert("ptrtoint", pointer, "uint64") for pointer in (a, b)]
+        lengths = [ops.cast(length, "uint64") for length in (a_bytes, b_bytes)]
+        ends = [ops.binary(BinaryOp.ADD, *pair) for pair in zip(starts, lengths, strict=True)]
+        first, last = (
+            ops.binary(BinaryOp.MAX, starts[0], starts[1]),
+            ops.binary(BinaryOp.MIN, ends[0], ends[1]),
+        )
+        return ops.binary(BinaryOp.LT, first, last)

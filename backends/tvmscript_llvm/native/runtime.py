@@ -1,0 +1,73 @@
+"""The routines that generated code calls to check, hold and pass values. `objects.ll` has more."""
+
+import re
+from enum import IntEnum
+from functools import cache
+from importlib.resources import files
+
+from tvmscript.lowering.host import NOT_WRITABLE
+
+STAND_IN = 0x59504F42
+"""In a tensor object's padding: it is a copy of the caller's array, so writes would be lost."""
+NUMPY_SCALAR = STAND_IN + 1
+"""A stand-in of rank 0 that also serves as a number."""
+
+EMBEDDER_DECLARATIONS = """
+declare void @tvmscript_raise(ptr, ptr)
+declare i32 @tvmscript_find(ptr, ptr)
+"""
+"""What the runtime needs of whoever embeds it."""
+
+
+class TypeIndex(IntEnum):
+    """The kinds of value in the TVM FFI ABI. From `OBJECT` on, a value is counted."""
+
+    NONE = 0
+    INT = 1
+    BOOL = 2
+    FLOAT = 3
+    POINTER = 4
+    DLTENSOR = 7
+    C_STRING = 8
+    OBJECT = 64
+    STRING = 65
+    FUNCTION = 68
+    SHAPE = 69
+    TENSOR = 70
+    TUPLE = 71
+    PYTHON_OBJECT = 74
+    BIG_INT = 78
+
+
+DTYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5, "bool": 6}
+
+
+def dtype_word(dtype: str) -> int | None:
+    """A dtype as DLPack packs its code, bits and lanes; None if it has no code."""
+    parts = re.fullmatch(r"([a-z]+?)(\d*)(?:x(\d+))?", dtype)
+    if parts is None or parts[1] not in DTYPE_CODES:
+        return None
+    return DTYPE_CODES[parts[1]] | int(parts[2] or 8) << 8 | int(parts[3] or 1) << 16
+
+
+def text_constant(text: str) -> str:
+    """The definition of a global C string, after its `=`."""
+    data = text.encode(errors="replace") + b"\0"
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data)
+    return f'private unnamed_addr constant [{len(data)} x i8] c"{"".join(plain)}"'
+
+
+@cache
+def runtime_ir() -> str:
+    """The runtime's definitions. They need the C library and `EMBEDDER_DECLARATIONS`."""
+    parts = (files(__package__).joinpath(f).read_text("utf-8") for f in ("objects.ll", "checks.ll"))
+    text = "\n".join(parts).replace("NOT_WRITABLE", NOT_WRITABLE).replace("STAND_IN", str(STAND_IN))
+    text = text.replace("NUMPY_SCALAR", str(NUMPY_SCALAR))
+    return re.sub(r'TEXT"(.*)"', lambda found: text_constant(found[1]), text)
+
+
+@cache
+def runtime_signatures() -> dict[str, tuple[str, list[str]]]:
+    """The result type and the parameter types of each function that generated code may call."""
+    found = re.findall(r"^define (\w+) @(tvmscript_\w+)\((.*?)\)", runtime_ir(), re.MULTILINE)
+    return {name: (result, re.findall(r"(\w+) %", params)) for result, name, params in found}
