@@ -3,5 +3,6 @@
 from tvmscript.analysis.annotations import contradiction
 from tvmscript.analysis.equality import structural_equal
 from tvmscript.analysis.findings import analyse, analyse_function
+from tvmscript.analysis.implied import infer_regions
 
-__all__ = ["analyse", "analyse_function", "contradiction", "structural_equal"]
+__all__ = ["analyse", "analyse_function", "contradiction", "infer_regions", "structural_equal"]

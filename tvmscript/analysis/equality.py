@@ -1,13 +1,20 @@
 """Structural equality, derived from the nodes' fields."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tvmscript import ir
+from tvmscript.analysis.implied import without_implied_regions
 from tvmscript.arith import Analyzer, Truth
 
 _FUNCTIONS = (ir.Function, ir.PrimFunc)
 _SCOPES = (ir.FuncType, ir.Function, ir.IndexMap, ir.SeqExpr, ir.For, ir.Block)
+
+_FILLED_IN = (
+    "tag", "keys", "mtriple", "arch", "thread_warp_size",
+    "max_", "feature.", "supports_", "texture_", "image_base_",
+)  # fmt: skip
 
 _Pairing = dict[ir.Symbol, ir.Symbol]
 _Pair = tuple[Any, Any]
@@ -21,7 +28,25 @@ def structural_equal(a: ir.Node, b: ir.Node) -> bool:
     A module's functions may come in any order. Floats are compared bit for bit, and the sizes
     in Relax types in normal form. The name of a public function counts.
     """
+    a, b = _named_by_symbol(a), _named_by_symbol(b)
     return _public_name(a) == _public_name(b) and _Comparison().equal(a, b)
+
+
+def _named_by_symbol(node: ir.Node) -> ir.Node:
+    """Outside a module, a function has no name but the one that it exports."""
+    if not isinstance(node, _FUNCTIONS) or "global_symbol" not in node.attrs:
+        return node
+    attrs = dict(node.attrs)
+    return replace(node, name=attrs.pop("global_symbol"), attrs=attrs)
+
+
+def _stated(target: ir.TargetSpec, other: ir.TargetSpec) -> ir.Attrs:
+    """A target's options, less the defaults of TVM's print that the other target leaves open."""
+    return {
+        key: value
+        for key, value in target.options.items()
+        if key in other.options or not key.startswith(_FILLED_IN)
+    }
 
 
 def _public_name(node: ir.Node) -> str | None:
@@ -88,6 +113,13 @@ class _Comparison:
                 yield (a.op, a.args, a.attrs, a.ty_args), (b.op, b.args, b.attrs, b.ty_args)
             case ir.ShapeType():
                 yield a.ndim == b.ndim and self._same_sizes(a.values, b.values)
+            case ir.Block() if (a.reads is None, a.writes is None) != (
+                b.reads is None,
+                b.writes is None,
+            ):
+                yield from self._scoped(self._fields(*map(without_implied_regions, (a, b))))
+            case ir.TargetSpec():
+                yield _stated(a, b), _stated(b, a)
             case _ if isinstance(a, _SCOPES):
                 yield from self._scoped(self._fields(a, b))
             case ir.VarBinding(value=ir.Function()):

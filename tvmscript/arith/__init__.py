@@ -1,7 +1,8 @@
 """Integer arithmetic for the checker, the analyses and the schedulers."""
 
 from tvmscript.arith.analyzer import Analyzer, Interval, Linear
+from tvmscript.arith.ends import Ends, Sweep, ends
 from tvmscript.arith.evaluation import evaluate
 from tvmscript.arith.truth import Truth
 
-__all__ = ["Analyzer", "Interval", "Linear", "Truth", "evaluate"]
+__all__ = ["Analyzer", "Ends", "Interval", "Linear", "Sweep", "Truth", "ends", "evaluate"]

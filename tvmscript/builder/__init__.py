@@ -6,10 +6,18 @@ from tvmscript.builder.frame import Frame
 from tvmscript.builder.module import ModuleFrame
 from tvmscript.builder.relax import DataflowFrame, FunctionFrame, IfExprFrame, SeqExprFrame
 from tvmscript.builder.sblock import BlockFrame, region
-from tvmscript.builder.tir import BodyFrame, ForFrame, IfStmtFrame, WhileFrame
+from tvmscript.builder.tir import (
+    AttrFrame,
+    BodyFrame,
+    ForFrame,
+    IfStmtFrame,
+    LaunchFrame,
+    WhileFrame,
+)
 from tvmscript.builder.tir_function import PrimFuncFrame
 
 __all__ = [
+    "AttrFrame",
     "BlockBuilder",
     "BlockFrame",
     "BodyFrame",
@@ -20,6 +28,7 @@ __all__ = [
     "IRBuilder",
     "IfExprFrame",
     "IfStmtFrame",
+    "LaunchFrame",
     "ModuleFrame",
     "PrimFuncFrame",
     "SeqExprFrame",

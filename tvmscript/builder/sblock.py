@@ -6,6 +6,7 @@ from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING, Any
 
 from tvmscript import ir
+from tvmscript.arith import Analyzer, Truth
 from tvmscript.builder.frame import REPEATED
 from tvmscript.builder.tir import BodyFrame, ForFrame, between, condition, integer
 from tvmscript.diagnostics import Rule, Span
@@ -17,6 +18,9 @@ BAD_REMAP = Rule(
     "E0414", "axis-remap", "`T.axis.remap` takes one letter, S or R, for each loop variable."
 )
 BAD_REGION = Rule("E0415", "region", "A region has one index or slice for each dimension.")
+BAD_MATCH = Rule(
+    "E0421", "match-region", "A buffer that matches a region has the region's dtype and extents."
+)
 CLAUSE_SCOPE = Rule(
     "E0418",
     "block-clause-scope",
@@ -59,6 +63,7 @@ class BlockFrame(BodyFrame):
         self.axes: list[ir.BlockAxis] = []
         self.buffers: list[ir.Buffer] = []
         self.attrs: dict[str, Any] = {}
+        self.matches: list[ir.MatchBuffer] = []
         self._predicate: ir.PrimExpr | None = None
         self._regions: dict[str, tuple[ir.BufferRegion, ...]] = {}
         self._init: BodyFrame | None = None
@@ -69,15 +74,19 @@ class BlockFrame(BodyFrame):
         domain: ir.Scalar | ir.Range | tuple[ir.Scalar, ir.Scalar],
         value: ir.Scalar,
         name: str = "v",
+        dtype: str = "int32",
     ) -> ir.PrimVar:
-        """Add an axis that takes `value`. Its domain is an extent, or a start and a stop."""
+        """Add an axis that takes `value`. Its domain is an extent, or a start and a stop.
+
+        The variable has the widest of `dtype` and the dtypes of the value and the domain.
+        """
         span = self.builder.loc
         if isinstance(domain, tuple):
             domain = between(*domain, span)
         elif not isinstance(domain, ir.Range):
             domain = between(None, domain, span)
         value = integer(value, "an axis", span)
-        dtype = max(value.dtype, domain.start.dtype, domain.extent.dtype, key=ir.dtypes.bits)
+        dtype = max(value.dtype, domain.start.dtype, domain.extent.dtype, dtype, key=ir.dtypes.bits)
         var = ir.PrimVar(name, dtype, span=span)
         self.axes.append(ir.BlockAxis(kind, domain, value, var, span=span))
         return var
@@ -117,6 +126,22 @@ class BlockFrame(BodyFrame):
         """Declare all that the block writes."""
         self._declare("writes", regions)
 
+    def match(self, buffer: ir.Buffer, source: ir.BufferRegion) -> ir.Buffer:
+        """Make `buffer` another name for a region, less any leading dimensions of extent 1."""
+        span, name = self.builder.loc, source.buffer.name
+        dropped = len(source.ranges) - len(buffer.shape)
+        if buffer.dtype != source.buffer.dtype:
+            raise BAD_MATCH.error(f"`{name}` holds {source.buffer.dtype}, not {buffer.dtype}", span)
+        if dropped < 0:
+            raise BAD_MATCH.error(f"`{name}` has only {len(source.ranges)} dimensions", span)
+        sizes = (*[ir.scalar(1)] * dropped, *buffer.shape)
+        for size, part in zip(sizes, source.ranges, strict=True):
+            if Analyzer().equal(size, part.extent) is Truth.NO:
+                message = f"the region has an extent {part.extent.script()}, not {size.script()}"
+                raise BAD_MATCH.error(message, span)
+        self.matches.append(ir.MatchBuffer(source, buffer, span=span))
+        return buffer
+
     def init(self) -> BodyFrame:
         """The frame of the statements that start a reduction."""
         if self._init is not None:
@@ -146,6 +171,7 @@ class BlockFrame(BodyFrame):
             None if self._init is None else tuple(self._init.statements),
             tuple(self.statements),
             dict(self.attrs),
+            tuple(self.matches),
             span=self.loc,
         )
         if self._checked:

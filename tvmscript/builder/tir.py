@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tvmscript import ir
@@ -36,10 +36,14 @@ def literal(value: ir.Scalar, span: Span | None = None) -> ir.PrimExpr:
     return ir.IntImm(value, "int32" if -(2**31) <= value < 2**31 else "int64", span=span)
 
 
+def _is_whole(dtype: str) -> bool:
+    return ir.dtypes.is_integer(dtype) and ir.dtypes.lanes(dtype) == 1
+
+
 def integer(value: ir.Scalar, what: str, span: Span | None) -> ir.PrimExpr:
     """`value`, which must be an integer."""
     value = literal(value, span)
-    if not ir.dtypes.is_integer(value.dtype):
+    if not _is_whole(value.dtype):
         raise NOT_AN_INTEGER.error(f"{what} is an integer, not {value.dtype}", span)
     return value
 
@@ -47,8 +51,8 @@ def integer(value: ir.Scalar, what: str, span: Span | None) -> ir.PrimExpr:
 def condition(value: ir.Scalar, span: Span | None) -> ir.PrimExpr:
     """`value` as a bool."""
     value = literal(value, span)
-    if ir.dtypes.is_integer(value.dtype):
-        return ir.binary(ir.BinaryOp.NE, value, 0, span)
+    if _is_whole(value.dtype):
+        value = ir.Binary(ir.BinaryOp.NE, value, ir.cast(0, value.dtype), "bool", span=span)
     if value.dtype != "bool":
         raise BAD_CONDITION.error(f"a condition is a bool, not {value.dtype}", span)
     return value
@@ -74,10 +78,55 @@ class BodyFrame(Frame):
     """A sequence of TIR statements."""
 
     description = "a TIR function"
+    is_trailing = False
 
     def __init__(self, builder: IRBuilder) -> None:
         super().__init__(builder)
         self.statements: list[ir.Stmt] = []
+
+    def enter_for_rest(self) -> None:
+        """Enter the frame, which is then left together with the body around it."""
+        self.builder.innermost(BodyFrame, "a TIR statement")
+        self.is_trailing = True
+        self.enter_with_scope()
+
+    def _leave(self) -> None:
+        frames = self.builder.frames
+        while frames and frames[-1] is not self and getattr(frames[-1], "is_trailing", False):
+            frames[-1].exit_with_scope()
+        super()._leave()
+
+
+class AttrFrame(BodyFrame):
+    """The statements that some attributes of one subject hold for."""
+
+    description = "a `T.attr`"
+
+    def __init__(self, builder: IRBuilder, subject: object, attrs: Mapping[str, ir.Scalar]) -> None:
+        super().__init__(builder)
+        self.subject = subject
+        self.attrs = {key: literal(value, self.loc) for key, value in attrs.items()}
+
+    def _finish(self) -> None:
+        body = tuple(self.statements)
+        for key, value in reversed(self.attrs.items()):
+            body = (ir.AttrStmt(self.subject, key, value, body, span=self.loc),)
+        for statement in body:
+            self.builder.add(statement)
+
+
+class LaunchFrame(BodyFrame):
+    """The statements that each of some threads runs. `var` numbers them."""
+
+    description = "a `T.launch_thread`"
+
+    def __init__(self, builder: IRBuilder, thread: str, extent: ir.PrimExpr, var: ir.PrimVar):
+        super().__init__(builder)
+        self.thread, self.extent, self.var = thread, extent, var
+
+    def _finish(self) -> None:
+        body = tuple(self.statements)
+        self.builder.add(ir.LaunchThread(self.thread, self.extent, self.var, body, span=self.loc))
 
 
 class ForFrame(BodyFrame):
@@ -138,9 +187,11 @@ class WhileFrame(BodyFrame):
     def __init__(self, builder: IRBuilder, test: ir.Scalar) -> None:
         super().__init__(builder)
         self.condition = condition(test, self.loc)
+        self._tests_integer = literal(test).dtype != "bool"
 
     def _finish(self) -> None:
-        self.builder.add(ir.While(self.condition, tuple(self.statements), span=self.loc))
+        body = tuple(self.statements)
+        self.builder.add(ir.While(self.condition, body, self._tests_integer, span=self.loc))
 
 
 class IfStmtFrame(Frame):
@@ -151,6 +202,7 @@ class IfStmtFrame(Frame):
     def __init__(self, builder: IRBuilder, test: ir.Scalar) -> None:
         super().__init__(builder)
         self.condition = condition(test, self.loc)
+        self._tests_integer = literal(test).dtype != "bool"
         self._branches: dict[bool, BodyFrame] = {}
 
     def then(self) -> BodyFrame:
@@ -170,6 +222,10 @@ class IfStmtFrame(Frame):
         if True not in self._branches:
             raise INCOMPLETE.error("an `if` needs its first branch", self.loc)
         bodies = {taken: tuple(frame.statements) for taken, frame in self._branches.items()}
+        # As in TVM, an empty `else` is not the same as none.
+        otherwise = (bodies[False] or (ir.Evaluate(literal(0)),)) if False in bodies else ()
         self.builder.add(
-            ir.IfThenElse(self.condition, bodies[True], bodies.get(False, ()), span=self.loc)
+            ir.IfThenElse(
+                self.condition, bodies[True], otherwise, self._tests_integer, span=self.loc
+            )
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tvmscript import ir
@@ -10,10 +11,14 @@ from tvmscript.builder.frame import built
 from tvmscript.builder.module import function_attrs, publish
 from tvmscript.builder.sizes import scalar_variables, unbound_size
 from tvmscript.builder.tir import BodyFrame
-from tvmscript.diagnostics import ScriptError
+from tvmscript.diagnostics import Rule, ScriptError
 
 if TYPE_CHECKING:
     from tvmscript.builder.builder import IRBuilder
+
+NO_MEMORY = Rule(
+    "E0422", "buffer-without-memory", "A buffer is a parameter, or is allocated or declared."
+)
 
 
 class PrimFuncFrame(BodyFrame):
@@ -27,9 +32,15 @@ class PrimFuncFrame(BodyFrame):
         self.buffers: list[ir.Buffer] = []
         self.is_private = False
         self.s_tir = True
+        self.ret_dtype = "void"
         self.check_well_formed = True
+        self.view_offsets: dict[ir.Buffer, ir.PrimExpr] = {}
+        self.threads: dict[ir.PrimVar, str] = {}
+        """The thread of each variable from `env_thread`."""
+        self.block_suffix = ""
+        """What is added to the names of blocks, to tell apart those of a macro's uses."""
         self.has_blocks = False
-        self._sizes: set[ir.PrimVar] = set()
+        self._declared: set[ir.Node] = set()
         self._function: ir.PrimFunc | None = None
         self._global_var: ir.GlobalVar | None = None
 
@@ -56,13 +67,24 @@ class PrimFuncFrame(BodyFrame):
 
     def size(self, var: ir.PrimVar) -> ir.PrimVar:
         """Declare a symbolic size. Using it is an error unless a parameter binds it by exit."""
-        self._sizes.add(var)
+        self._declared.add(var)
+        return var
+
+    def undeclared(self, buffer: ir.Buffer) -> ir.Buffer:
+        """Note a buffer that has no memory. Loading or storing it is an error."""
+        self._declared.add(buffer)
+        return buffer
+
+    def env_thread(self, name: str, thread: str, dtype: str = "int32") -> ir.PrimVar:
+        """A variable that any number of `launch_thread` frames can bind."""
+        var = ir.PrimVar(name, dtype, span=self.builder.loc)
+        self.threads[var] = thread
         return var
 
     def _finish(self) -> None:
         body = self._rooted_body()
         if self.check_well_formed:
-            self._require_sizes(body)
+            self._require_values(body)
         self._function = ir.PrimFunc(
             self.name,
             tuple(self.params),
@@ -70,6 +92,7 @@ class PrimFuncFrame(BodyFrame):
             function_attrs(self.attrs, self.name, self.is_private, self.loc),
             self.is_private,
             self.s_tir,
+            self.ret_dtype,
             span=self.loc,
         )
         self._global_var = publish(self.builder, self._function)
@@ -77,17 +100,39 @@ class PrimFuncFrame(BodyFrame):
     def _rooted_body(self) -> ir.Body:
         """The body inside a root block, unless it needs none or is one."""
         body = tuple(self.statements)
-        is_root = len(body) == 1 and isinstance(body[0], ir.Block) and not body[0].axes
-        if self.buffers or (self.has_blocks and not is_root):
+        only = body[0] if len(body) == 1 else None
+        if isinstance(only, ir.Block) and not only.axes and not self.buffers:
+            # Nothing is inferred for a root, so to declare no regions says nothing.
+            return (replace(only, reads=only.reads or None, writes=only.writes or None),)
+        if self.buffers or self.has_blocks:
             return (ir.Block("root", buffers=tuple(self.buffers), body=body, span=self.loc),)
         return body
 
-    def _require_sizes(self, body: ir.Body) -> None:
-        unbound = self._sizes - {size for size, _ in scalar_variables(self.params)}
+    def _require_values(self, body: ir.Body) -> None:
+        unbound = self._declared.difference(ir.walk([_matched(p) for p in self.params]))
+        if not unbound:
+            return
         errors = []
-        for size, span in scalar_variables(body) if unbound else ():
+        for part in ir.walk(body):
+            if isinstance(part, (ir.BufferLoad, ir.BufferStore)) and part.buffer in unbound:
+                unbound.remove(part.buffer)
+                message = f"`{part.buffer.name}` has no memory"
+                advice = "write `T.decl_buffer` or `T.alloc_buffer` in place of `T.Buffer`"
+                errors += NO_MEMORY.error(message, part.span, help=advice).diagnostics
+            elif isinstance(part, ir.MatchBuffer):
+                unbound.difference_update(ir.walk(_matched(part.buffer)))
+            elif isinstance(part, (ir.Let, ir.Bind, ir.IterVar)):
+                unbound.discard(part.var)
+        for size, span in scalar_variables(body):
             if size in unbound:
                 unbound.remove(size)
                 errors += unbound_size(size, span, "a `T.match_buffer`").diagnostics
         if errors:
             raise ScriptError(errors)
+
+
+def _matched(param: ir.Buffer | ir.PrimVar) -> object:
+    """What gets its value when an argument or a region is matched against `param`."""
+    if isinstance(param, ir.Buffer):
+        return param.shape, param.strides, param.elem_offset
+    return param

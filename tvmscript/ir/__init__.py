@@ -1,10 +1,12 @@
 """The intermediate representation: frozen Relax and TIR nodes, and how to build and walk them."""
 
 from tvmscript.ir import dtypes
+from tvmscript.ir.abi import TVMStructFieldKind
 from tvmscript.ir.construct import (
     MEANING,
     all_of,
     binary,
+    broadcast,
     cast,
     const,
     equal,
@@ -16,8 +18,10 @@ from tvmscript.ir.construct import (
     minimum,
     product,
     promote,
+    ramp,
     scalar,
     select,
+    shuffle,
     static,
     unflatten,
 )
@@ -199,6 +203,7 @@ __all__ = [
     "StringType",
     "StringValue",
     "Symbol",
+    "TVMStructFieldKind",
     "TargetSpec",
     "TensorType",
     "TileCall",
@@ -213,6 +218,7 @@ __all__ = [
     "While",
     "all_of",
     "binary",
+    "broadcast",
     "cast",
     "const",
     "dtypes",
@@ -230,10 +236,12 @@ __all__ = [
     "placement_text",
     "product",
     "promote",
+    "ramp",
     "rewrite",
     "scalar",
     "select",
     "sharding",
+    "shuffle",
     "static",
     "substitute",
     "type_of",

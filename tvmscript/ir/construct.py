@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -13,6 +13,7 @@ from tvmscript.ir.scalars import (
     COMPARISONS,
     Binary,
     BinaryOp,
+    Broadcast,
     Buffer,
     BufferLoad,
     Cast,
@@ -21,8 +22,10 @@ from tvmscript.ir.scalars import (
     Not,
     PrimCall,
     PrimExpr,
+    Ramp,
     Scalar,
     Select,
+    Shuffle,
 )
 
 OPERAND_DTYPE = Rule(
@@ -30,6 +33,9 @@ OPERAND_DTYPE = Rule(
 )
 BAD_INDEX = Rule(
     "E0401", "buffer-index", "A buffer is indexed with one integer for each of its dimensions."
+)
+BAD_LANES = Rule(
+    "E0419", "vector-lanes", "Vectors that meet have the same number of lanes, which is at least 2."
 )
 ZERO_DIVISOR = Rule("E0402", "division-by-zero", "An integer cannot be divided by zero.")
 
@@ -83,16 +89,21 @@ def scalar(value: Scalar, like: str = INDEX) -> PrimExpr:
     """An expression as it is, or a Python number as a constant of dtype `like` if that holds it."""
     if isinstance(value, PrimExpr):
         return value
+    like = dtypes.element(like)
     if is_float(like):
         return FloatImm(float(value), like)
     if isinstance(value, float):
         return FloatImm(value, "float32")
     if isinstance(value, bool):
         return IntImm(int(value), "bool")
-    if like not in dtypes.NUMERIC:
-        raise OPERAND_DTYPE.error(f"a value of type {like} is not a number")
+    _require_number(like)
     low, high = dtypes.limits(like)
     return IntImm(operator.index(value), like if low <= value <= high else INDEX)
+
+
+def _require_number(dtype: str, span: Span | None = None) -> None:
+    if not dtypes.is_number(dtype):
+        raise OPERAND_DTYPE.error(f"a value of type {dtype} is not a number", span)
 
 
 def static(value: PrimExpr) -> int | None:
@@ -101,10 +112,14 @@ def static(value: PrimExpr) -> int | None:
 
 
 def cast(value: Scalar, dtype: str, span: Span | None = None) -> PrimExpr:
-    """`value` converted to `dtype`."""
+    """`value` converted to `dtype`. A scalar fills all the lanes of a vector."""
     value = scalar(value, dtype)
     if value.dtype == dtype:
         return value
+    _require_number(value.dtype, span)
+    _require_number(dtype, span)
+    if "x" in dtype or "x" in value.dtype:
+        return _cast_lanes(value, dtype, span)
     if isinstance(value, IntImm):
         return const(value.value, dtype, span or value.span)
     if isinstance(value, FloatImm) and is_float(dtype):
@@ -116,14 +131,68 @@ def cast(value: Scalar, dtype: str, span: Span | None = None) -> PrimExpr:
     return Cast(value, dtype, span=span)
 
 
+def _cast_lanes(value: PrimExpr, dtype: str, span: Span | None) -> PrimExpr:
+    element = dtypes.element(dtype)
+    if value.dtype == dtypes.element(value.dtype):
+        return Broadcast(cast(value, element, span), dtype, span=span)
+    if dtypes.with_lanes_of(dtype, value.dtype) != dtype:
+        raise BAD_LANES.error(f"{value.dtype} and {dtype} differ in their lanes", span)
+    if isinstance(value, Broadcast):
+        return Broadcast(cast(value.value, element, span), dtype, span=span)
+    if isinstance(value, Ramp) and is_integer(dtype):
+        return Ramp(cast(value.base, element), cast(value.stride, element), dtype, span=span)
+    return Cast(value, dtype, span=span)
+
+
+def _vector_dtype(element: str, lanes: Scalar, span: Span | None) -> str:
+    """The dtype of `lanes` elements: a constant, or a constant times `T.vscale()`."""
+    _require_number(element, span)
+    if dtypes.element(element) != element:
+        raise BAD_LANES.error(f"a lane holds a scalar, not a {element}", span)
+    match scalar(lanes):
+        case IntImm(count) if 1 < count < 2**15:
+            return dtypes.vector(element, count)
+        case Binary(BinaryOp.MUL, PrimCall("tirx.vscale"), IntImm(count)) | Binary(
+            BinaryOp.MUL, IntImm(count), PrimCall("tirx.vscale")
+        ) if 1 < count < 2**15:
+            return dtypes.vector(element, count, scalable=True)
+    raise BAD_LANES.error("the lanes are a constant above 1, or that times `T.vscale()`", span)
+
+
+def ramp(base: PrimExpr, stride: Scalar, lanes: Scalar, span: Span | None = None) -> Ramp:
+    """The vector `base`, `base + stride`, and so on."""
+    dtype = _vector_dtype(base.dtype, lanes, span)
+    return Ramp(base, cast(stride, base.dtype, span), dtype, span=span)
+
+
+def broadcast(value: PrimExpr, lanes: Scalar, span: Span | None = None) -> Broadcast:
+    """A vector of copies of `value`."""
+    return Broadcast(value, _vector_dtype(value.dtype, lanes, span), span=span)
+
+
+def shuffle(
+    vectors: Sequence[PrimExpr], indices: Sequence[PrimExpr], span: Span | None = None
+) -> Shuffle:
+    """The lanes at `indices` of `vectors` laid end to end."""
+    elements = {dtypes.element(vector.dtype) for vector in vectors}
+    if len(elements) != 1 or not indices:
+        raise BAD_LANES.error("a shuffle takes vectors of one element type, and indices", span)
+    total = sum(dtypes.lanes(vector.dtype) for vector in vectors)
+    for index in indices:
+        if not (is_integer(index.dtype) and 0 <= (static(index) or 0) < total):
+            raise BAD_LANES.error(f"an index picks one of the {total} lanes", index.span or span)
+    dtype = dtypes.vector(elements.pop(), len(indices))
+    return Shuffle(tuple(vectors), tuple(indices), dtype, span=span)
+
+
 def common_dtype(a: str, b: str) -> str:
     """The dtype in which two operands meet: floats win, then the wider, then the unsigned."""
     if a == b:
         return a
     for dtype in (a, b):
-        if dtype not in dtypes.NUMERIC:
-            raise OPERAND_DTYPE.error(f"a value of type {dtype} is not a number")
-    return max(a, b, key=lambda d: (is_float(d), dtypes.bits(d), d[0] == "u", d == "float16"))
+        _require_number(dtype)
+    winner = max(a, b, key=lambda d: (is_float(d), dtypes.bits(d), d[0] == "u", d[0] == "f"))
+    return dtypes.with_lanes_of(winner, max(a, b, key=dtypes.lanes))
 
 
 def promote(a: Scalar, b: Scalar) -> tuple[PrimExpr, PrimExpr]:
@@ -137,13 +206,14 @@ def promote(a: Scalar, b: Scalar) -> tuple[PrimExpr, PrimExpr]:
 def binary(op: BinaryOp, a: Scalar, b: Scalar, span: Span | None = None) -> PrimExpr:
     """`a op b`, promoted and folded."""
     a, b = promote(a, b)
-    if op in _LOGICAL and a.dtype != "bool":
+    _require_number(a.dtype, span)
+    if op in _LOGICAL and not a.dtype.startswith("bool"):
         raise OPERAND_DTYPE.error(f"`{op.lower()}` takes bool operands, not {a.dtype}", span)
     if op in _NOT_FOR_FLOATS and is_float(a.dtype):
-        raise OPERAND_DTYPE.error(f"{op} takes integers, not {a.dtype}", span)
+        raise OPERAND_DTYPE.error(f"this operation takes integers, not {a.dtype}", span)
     if op in _DIVISIONS and static(b) == 0:
         raise ZERO_DIVISOR.error("this divides by zero", span)
-    dtype = "bool" if op in COMPARISONS else a.dtype
+    dtype = dtypes.with_lanes_of("bool", a.dtype) if op in COMPARISONS else a.dtype
     number = _fold_constants(op, a, b)
     if number is not None:
         return const(number, dtype, span)
@@ -209,7 +279,7 @@ def all_of(conditions: Iterable[PrimExpr]) -> PrimExpr:
 
 def invert(value: PrimExpr, span: Span | None = None) -> PrimExpr:
     """`not value` for a bool, and `~value` for an integer."""
-    if is_float(value.dtype):
+    if is_float(value.dtype) or not dtypes.is_number(value.dtype):
         raise OPERAND_DTYPE.error(f"a {value.dtype} cannot be inverted", span)
     if isinstance(value, IntImm):
         return const(not value.value if value.dtype == "bool" else ~value.value, value.dtype, span)
@@ -220,9 +290,9 @@ def select(
     condition: PrimExpr, a: Scalar, b: Scalar, *, lazy: bool = False, span: Span | None = None
 ) -> PrimExpr:
     """`a` if the condition holds, else `b`. Only a `lazy` choice may guard a load."""
-    if condition.dtype != "bool":
-        raise OPERAND_DTYPE.error(f"a condition is a bool, not {condition.dtype}", span)
     a, b = promote(a, b)
+    if condition.dtype not in ("bool", "bool" if lazy else dtypes.with_lanes_of("bool", a.dtype)):
+        raise OPERAND_DTYPE.error(f"a condition is a bool, not {condition.dtype}", span)
     if lazy and isinstance(condition, IntImm):
         return a if condition.value else b
     return Select(condition, a, b, a.dtype, lazy, span=span)
@@ -243,7 +313,9 @@ def load(buffer: Buffer, indices: Iterable[Scalar], span: Span | None = None) ->
         )
     for index in checked:
         if not is_integer(index.dtype):
-            raise BAD_INDEX.error(f"an index is an integer, not {index.dtype}", index.span or span)
+            raise BAD_INDEX.error(f"an index is an integer, not {index.dtype}", span).about(index)
+        if "x" in index.dtype and index is not checked[-1]:
+            raise BAD_INDEX.error("only the last index may be a vector", index.span or span)
     return BufferLoad(buffer, checked, span=span)
 
 

@@ -31,6 +31,17 @@ NARROW_FLOATS = (
     "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
     "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn",
 )  # fmt: skip
+NAMED = (
+    *NUMERIC,
+    *NARROW_FLOATS,
+    *(
+        f"{dtype}x{count}"
+        for dtype in (*NUMERIC, *NARROW_FLOATS)
+        for count in (2, 4, 8, 16, 32, 64)
+        if dtype not in ("bool", "bfloat16")
+    ),
+)
+"""The dtypes that have a name under `T`."""
 _BITS = {dtype: 8 * struct.calcsize("<" + code) for dtype, code in _STRUCT_CODES.items()}
 _BITS |= {dtype: int(dtype[5]) for dtype in NARROW_FLOATS} | {"bool": 1}
 _PRECISIONS = {"float16": (11, 16), "bfloat16": (8, 128), "float32": (24, 128)}

@@ -199,5 +199,6 @@ def type_of(value: Expr | PrimFunc) -> Type:
         case Function():
             return FuncType(tuple(map(type_of, value.params)), value.ret_ty, value.is_pure)
         case PrimFunc():
-            return FuncType(tuple(map(type_of, value.params)), TupleType(()), is_pure=False)
+            ret = TupleType(()) if value.ret_dtype == "void" else PrimType(value.ret_dtype)
+            return FuncType(tuple(map(type_of, value.params)), ret, is_pure=False)
     raise TypeError(f"{type(value).__name__} has no Relax type")

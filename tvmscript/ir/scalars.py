@@ -217,7 +217,9 @@ class Buffer(Expr, Symbol):
     @property
     def is_compact(self) -> bool:
         """Whether its elements lie in row-major order from its data pointer on."""
-        return not self.strides and self.elem_offset is None and self.layout is None
+        offset = self.elem_offset
+        at_start = offset is None or (isinstance(offset, IntImm) and offset.value == 0)
+        return at_start and not self.strides and self.layout is None
 
     def __getitem__(self, indices: Scalar | tuple[Scalar, ...]) -> BufferLoad:
         from tvmscript.ir.construct import load

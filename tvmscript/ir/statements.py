@@ -35,10 +35,11 @@ class Bind(Stmt):
 
 @node
 class AllocBuffer(Stmt):
-    """Fresh memory with undefined contents."""
+    """Fresh memory with undefined contents. With `is_scalar`, a script names its one element."""
 
     buffer: Buffer
     attrs: Attrs = field(default_factory=dict)
+    is_scalar: bool = False
     binding_fields = ("buffer",)
 
 
@@ -46,7 +47,7 @@ class AllocBuffer(Stmt):
 class DeclBuffer(Stmt):
     """A view that starts `elem_offset` of its own elements after a pointer.
 
-    The pointer is `source`, or the data pointer of `source` if that is a buffer.
+    The pointer is `source`, or the address of the first element if that is a buffer.
     """
 
     source: Buffer | PrimExpr
@@ -77,15 +78,21 @@ class Assert(Stmt):
 
 @node
 class IfThenElse(Stmt):
+    """With `tests_integer`, the condition is `x != 0` and the script wrote just `x`."""
+
     condition: PrimExpr
     then_body: Body
     else_body: Body = ()
+    tests_integer: bool = False
 
 
 @node
 class While(Stmt):
+    """`tests_integer` is as in `IfThenElse`."""
+
     condition: PrimExpr
     body: Body
+    tests_integer: bool = False
 
 
 @node
@@ -223,7 +230,7 @@ class MatchBuffer(Node):
 class Block(Stmt):
     """An S-TIR block. It runs where `predicate` holds, with `init` first at a reduction's start.
 
-    `reads` and `writes` are None in a function's root, and until `infer_regions` has found them.
+    `reads` and `writes` are None where the script leaves them to `analysis.infer_regions`.
     """
 
     name: str

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from tvmscript import ir, loops
 from tvmscript.diagnostics import Diagnostic, ScriptError
+from tvmscript.lowering.coverage import require_compilable
 from tvmscript.lowering.errors import NOT_COMPILED
 from tvmscript.lowering.fold import fold_constants
 from tvmscript.lowering.from_tir import tir_functions
@@ -37,6 +38,8 @@ def lower(
     module: ir.IRModule, target: Target, weights: Mapping[str, ir.TensorType], stage: Stage
 ) -> Program:
     """Lower a module as far as `stage`. `weights` types the parameters that are bound at load."""
+    for function in tir_functions(module).values():
+        require_compilable(function)
     expanded = {name: expand_scalar_rules(f) for name, f in tir_functions(module).items()}
     module = replace(module, functions={**module.functions, **expanded})
     arrange: Callable[[Graph, Target], Graph] | None = target.kind.get_attr("arrange")

@@ -4,6 +4,7 @@
 """
 
 from tvmscript.operators import (  # noqa: F401 (importing a family registers it)
+    abi,
     activations,
     attention,
     binary,
@@ -24,6 +25,7 @@ from tvmscript.operators import (  # noqa: F401 (importing a family registers it
     layout,
     linear_algebra,
     losses,
+    machine,
     manipulation,
     memory,
     normalization,

@@ -73,13 +73,14 @@ def _intrinsic(
             if simpler is not None or len(scalars) < len(operands):
                 return operands, attrs
             dtype = reduce(lambda a, b: ir.promote(a, b)[0], scalars).dtype
-            dtype = dtype if dtypes.is_float(dtype) else "float32"
+            dtype = dtype if dtypes.is_float(dtype) else dtypes.with_lanes_of("float32", dtype)
             return tuple(ir.cast(each, dtype) for each in scalars), attrs
 
         @staticmethod
         def relation(cx: Checker, attrs: None, *scalars: PrimType) -> PrimType:
             cx.same_dtype(*scalars)
-            return PrimType(gives or scalars[0].dtype)
+            dtype = scalars[0].dtype
+            return PrimType(dtypes.with_lanes_of(gives or dtype, dtype))
 
 
 def _constant(x: FloatImm) -> float:
@@ -95,7 +96,11 @@ def _rounded(rounding: Callable[[float], int], x: PrimExpr) -> PrimExpr | None:
 def _tested(test: Callable[[float], bool], x: PrimExpr) -> PrimExpr | None:
     if isinstance(x, FloatImm):
         return ir.const(test(_constant(x)), "bool")
-    return None if dtypes.is_float(x.dtype) else ir.const(test(0), "bool")
+    return (
+        None
+        if dtypes.is_float(x.dtype)
+        else ir.cast(test(0), dtypes.with_lanes_of("bool", x.dtype))
+    )
 
 
 def _absolute(x: PrimExpr) -> PrimExpr | None:

@@ -3,26 +3,27 @@
 import builtins
 import numbers
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tvmscript import ir
-from tvmscript.builder import region
 from tvmscript.diagnostics import Rule, ScriptError, did_you_mean
 from tvmscript.parser import vocabulary
 from tvmscript.parser.arithmetic import CONSTANTS, run_python
+from tvmscript.parser.buffer_members import BUFFER_MEMBERS
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import UNKNOWN_VALUE, Silenced, unsupported
+from tvmscript.parser.tir_values import LocalArray, NewVariable, operand, part_of, tir_dtype
 from tvmscript.parser.values import (
     POISON,
     UNKNOWN,
-    Data,
+    Custom,
     Foreign,
     Let,
     Members,
     Mutable,
     Namespace,
     Word,
-    as_dtype,
     as_int,
     describe,
     wrong_value,
@@ -107,29 +108,51 @@ def from_python(value: object) -> object:
     return Foreign(value)
 
 
+def _of_tensor(name: str, tensor: ir.Expr) -> object:
+    """What a tensor's type says of its shape, dtype or rank."""
+    ty = ir.type_of(tensor)
+    known = getattr(ty, name) if isinstance(ty, ir.TensorType) else None
+    if known is None or (name == "ndim" and known == -1):
+        raise NO_ATTRIBUTE.error(f"the `{name}` of {describe(tensor)} is not known")
+    return known
+
+
 def _astype(tensor: ir.Expr) -> Word:
     return Word("astype", lambda cx, dtype: cx.builder.call("relax.astype", tensor, dtype))
 
 
 def _scalar_astype(scalar: ir.PrimExpr) -> Word:
-    return Word("astype", lambda cx, dtype: ir.cast(scalar, as_dtype(dtype), cx.builder.loc))
+    return Word("astype", lambda cx, dtype: ir.cast(scalar, tir_dtype(dtype), cx.builder.loc))
 
 
+_SCALAR_ATTRIBUTES: dict[str, Callable[[Any], object]] = {
+    "dtype": lambda scalar: scalar.dtype,
+    "ty": ir.type_of,
+    "astype": _scalar_astype,
+}
 _ATTRIBUTES: dict[type, dict[str, Callable[[Any], object]]] = {
-    ir.Buffer: {"shape": lambda b: b.shape, "dtype": lambda b: b.dtype, "data": Data},
-    ir.PrimExpr: {"dtype": lambda scalar: scalar.dtype, "astype": _scalar_astype},
-    ir.Expr: {"ty": ir.type_of, "astype": _astype},
+    ir.BufferLoad: {**_SCALAR_ATTRIBUTES, "source": lambda load: load.buffer},
+    ir.PrimExpr: _SCALAR_ATTRIBUTES,
+    ir.PrimType: {"dtype": lambda ty: ty.dtype},
+    ir.BufferRegion: {"source": lambda part: part.buffer},
+    NewVariable: {"ty": lambda variable: ir.PrimType(variable.dtype)},
+    ir.Expr: {
+        "ty": ir.type_of,
+        "astype": _astype,
+        **{name: partial(_of_tensor, name) for name in ("shape", "dtype", "ndim")},
+    },
     ir.TensorType: {
         "shape": lambda ty: ty.shape,
         "dtype": lambda ty: ty.dtype,
         "ndim": lambda ty: ty.ndim,
     },
 }
-_BUFFER_METHODS = {"view", "local", "permute", "ptr_to", "access_ptr", "vload", "vstore"}
 
 
-def attribute(value: object, name: str) -> object:
+def attribute(cx: Context, value: object, name: str) -> object:
     """`value.name`."""
+    if isinstance(value, Custom) and (own := value.attribute(name)) is not NotImplemented:
+        return own
     if isinstance(value, Namespace):
         found = vocabulary.find(value.path, name)
         if found is UNKNOWN:
@@ -143,21 +166,28 @@ def attribute(value: object, name: str) -> object:
     if isinstance(value, Foreign) and not name.startswith("_") and hasattr(value.value, name):
         return from_python(getattr(value.value, name))
     known = next((table for kind, table in _ATTRIBUTES.items() if isinstance(value, kind)), {})
+    if isinstance(value, ir.Buffer):
+        known = {key: partial(member, cx) for key, member in BUFFER_MEMBERS.items()}
     if name in known:
         return known[name](value)
-    if isinstance(value, ir.Buffer) and name in _BUFFER_METHODS:
-        raise unsupported(f"a buffer's `{name}`")
     message = f"{describe(value)} has no attribute `{name}`"
     raise NO_ATTRIBUTE.error(message, help=did_you_mean(name, known))
 
 
 def item(cx: Context, value: object, index: object) -> object:
     """`value[index]`."""
+    if isinstance(value, Custom) and (own := value.item(cx, index)) is not NotImplemented:
+        return own
     if isinstance(value, ir.Buffer):
         indices = index if isinstance(index, (tuple, list)) else (index,)
+        if len(indices) < len(value.shape) and cx.prim_func and not cx.prim_func.s_tir:
+            # In native code, the dimensions that are left out are taken whole.
+            indices = (*indices, *[slice(None)] * (len(value.shape) - len(indices)))
         if any(isinstance(each, slice) for each in indices):
-            return region(value, [_bounds(cx, each) for each in indices], cx.builder.loc)
+            return part_of(cx, value, indices)
         return cx.builder.load(value, [cx.scalar(each, "an index") for each in indices])
+    if isinstance(value, (ir.Tuple, ir.ShapeExpr)):
+        value = value.fields if isinstance(value, ir.Tuple) else value.values
     if isinstance(value, CONSTANTS):
         key = index.value if isinstance(index, ir.IntImm) else index
         if not isinstance(key, (*CONSTANTS, slice)):
@@ -166,17 +196,13 @@ def item(cx: Context, value: object, index: object) -> object:
     if isinstance(value, ir.Expr) and not isinstance(value, ir.PrimExpr):
         return cx.builder.item(value, as_int(index, "a constant index"))
     if isinstance(value, Let) and value.dtype is None:
-        return Let(as_dtype(index))
-    if isinstance(value, Word) and value.path == "T.Buffer":
-        return call(cx, value, list(index) if isinstance(index, tuple) else [index], {})
+        return Let(tir_dtype(index))
+    if isinstance(value, Word) and value.path in ("T.Buffer", "T.Ptr"):
+        is_shape = not isinstance(index, tuple) or not any(isinstance(x, str) for x in index[1:2])
+        return call(cx, value, [index] if is_shape else list(vocabulary.iterate(cx, index)), {})
+    if isinstance(value, Word) and isinstance(value.bare, ir.PrimType):
+        return LocalArray(value.bare.dtype, index if isinstance(index, tuple) else (index,))
     raise wrong_value("a buffer, a tuple or a list to index", value)
-
-
-def _bounds(cx: Context, index: object) -> ir.PrimExpr | slice:
-    if not isinstance(index, slice):
-        return cx.scalar(index, "an index")
-    parts = index.start, index.stop, index.step
-    return slice(*(None if part is None else cx.scalar(part, "a bound") for part in parts))
 
 
 def call(cx: Context, callee: object, args: list[object], kwargs: dict[str, object]) -> object:
@@ -203,7 +229,7 @@ def _call_from_tir(
         raise BAD_ARGUMENTS.error(f"TIR cannot call the Relax function `{callee.name}`")
     if kwargs:
         raise BAD_ARGUMENTS.error("a TIR function takes no keyword arguments")
-    operands = [arg if isinstance(arg, ir.Buffer) else cx.scalar(arg) for arg in args]
+    operands = [arg if isinstance(arg, ir.Buffer) else operand(cx, arg) for arg in args]
     return cx.builder.prim_call(callee, *operands)
 
 

@@ -10,7 +10,7 @@ from tvmscript.diagnostics import Rule
 from tvmscript.ir import BinaryOp
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import TOO_LARGE
-from tvmscript.parser.values import describe
+from tvmscript.parser.values import Custom, describe
 
 BAD_OPERANDS = Rule("E0108", "operator", "Each operator is defined for some kinds of value only.")
 EVALUATION = Rule("E0109", "evaluation", "A constant expression must be one that Python accepts.")
@@ -39,6 +39,7 @@ _SCALAR = {
 _NEVER_FOLDED = {_SCALAR[op] for op in ("==", "!=", "and", "or")}
 _ADAPTING = {_SCALAR[op] for op in ("==", "!=", "&", "|", "^", "<<", ">>")}
 """The operations in which, as in TVM, a Python number takes the other operand's dtype."""
+_LANE_WISE = {BinaryOp.AND: BinaryOp.BIT_AND, BinaryOp.OR: BinaryOp.BIT_OR}
 _TENSOR = {
     "+": "add", "-": "subtract", "*": "multiply", "/": "divide",
     "//": "floor_divide", "%": "mod", "**": "power",
@@ -73,6 +74,9 @@ def binary(cx: Context, op: str, a: object, b: object) -> object:
         return (a is b) == (op == "is")
     if isinstance(a, CONSTANTS) and isinstance(b, CONSTANTS) and op in _PYTHON:
         return _on_constants(cx, op, a, b)
+    for word in (a, b):
+        if isinstance(word, Custom) and (own := word.combine(cx, op, a, b)) is not NotImplemented:
+            return own
     if _is_relax(a) or _is_relax(b):
         return _on_tensors(cx, op, a, b)
     if op in _SCALAR:
@@ -93,11 +97,11 @@ def unary(cx: Context, op: str, value: object) -> object:
     if op == "-":
         if not (ir.dtypes.is_signed(scalar.dtype) or ir.dtypes.is_float(scalar.dtype)):
             raise BAD_OPERANDS.error(f"a {scalar.dtype} has no sign to change")
-        return ir.binary(BinaryOp.MUL, scalar, ir.const(-1, scalar.dtype, span), span)
+        return ir.binary(BinaryOp.MUL, scalar, ir.cast(-1, scalar.dtype, span), span)
     if op == "not":
-        if scalar.dtype != "bool":
+        if not scalar.dtype.startswith("bool"):
             raise BAD_OPERANDS.error(f"`not` takes a bool, not {scalar.dtype}")
-        return ir.Not(scalar, span=span)
+        return ir.Not(scalar, scalar.dtype, span=span)
     return scalar if op == "+" else ir.invert(scalar, span)
 
 
@@ -146,6 +150,8 @@ def _on_scalars(cx: Context, op: BinaryOp, a: ir.PrimExpr, b: ir.PrimExpr) -> ir
             "`/` on integers could round either way",
             help="write `//` to round down, or `T.truncdiv` to round toward zero",
         )
+    if op in _LANE_WISE and ir.dtypes.lanes(a.dtype) * ir.dtypes.lanes(b.dtype) > 1:
+        op = _LANE_WISE[op]
     return unfolded(cx, op, a, b) if op in _NEVER_FOLDED else ir.binary(op, a, b, cx.builder.loc)
 
 
@@ -182,10 +188,12 @@ def _on_tensors(cx: Context, op: str, a: object, b: object) -> ir.Call:
     for operand in (a, b):
         if not isinstance(operand, ir.Expr):
             is_number = isinstance(operand, (int, float))
+            types = [ir.type_of(each) for each in (a, b) if isinstance(each, ir.Expr)]
+            dtype = getattr(types[0], "dtype", None) if types else None
             raise BAD_OPERANDS.error(
                 f"`{op}` takes two tensors, and one side is {describe(operand)}",
-                help=f"write `R.const({operand}, dtype)`" if is_number else None,
-            )
+                help=f'write `R.const({operand}, "{dtype or "float32"}")`' if is_number else None,
+            ).about(operand)
     return cx.builder.call(f"relax.{_TENSOR[op]}", a, b)
 
 

@@ -1,7 +1,7 @@
 """The state of reading one function: its names, its symbolic sizes and its errors so far."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +10,7 @@ from tvmscript import ir
 from tvmscript.builder import FunctionFrame, IRBuilder, PrimFuncFrame
 from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, Span
 from tvmscript.parser.errors import BAD_VALUE, TOO_LARGE, Silenced, unsupported
-from tvmscript.parser.values import BufferType, Data, Members, wrong_value
+from tvmscript.parser.values import BufferType, Members, wrong_value
 from tvmscript_grammar import nodes
 
 INTERNAL = Rule(
@@ -35,6 +35,8 @@ class Host:
     defines: Mapping[str, object]
     type_vars: set[ir.PrimVar] = field(default_factory=set)
     has_star_import: bool = False
+    analyses: list[Callable[[], list[Diagnostic]]] = field(default_factory=list)
+    """The analysis of each function that was read without errors, for `check` to run."""
 
 
 class Context:
@@ -182,10 +184,8 @@ class Context:
     def scalar(self, value: object, wanted: str = "a scalar") -> ir.PrimExpr:
         """A scalar expression, from one or from a Python number."""
         if isinstance(value, ir.PrimExpr):
-            if value.dtype == "handle":
-                raise unsupported("computing with a handle")
             if value.dtype == "void":
-                raise BAD_VALUE.error("a call of a TIR function has no value", value.span)
+                raise BAD_VALUE.error("this call has no value", value.span)
             return value
         if isinstance(value, (int, float)):
             return self.builder.scalar(value)
@@ -193,10 +193,9 @@ class Context:
             if value in self.scalar_values:
                 return self.scalar_values[value]
             raise unsupported(f"computing with `{value.name}`, the scalar result of a call,")
-        if isinstance(value, Data):
-            raise unsupported("a pointer")
         if isinstance(value, ir.BufferRegion):
-            raise unsupported("a slice as a vector")
+            advice = "load a vector with a ramp, as in `A[T.Ramp(0, 1, 4)]`"
+            raise wrong_value(wanted, value, advice)
         if isinstance(value, ir.Expr) and isinstance(ir.type_of(value), ir.IncompleteType):
             raise Silenced
         raise wrong_value(wanted, value)

@@ -7,11 +7,14 @@ from tvmscript_grammar import nodes
 
 _DECORATORS = {
     "I.pyfunc",
+    "R.macro",
     "R.rewriter",
     "I.ir_module",
     "tvm.script.ir_module",
     "R.function",
     "T.prim_func",
+    "T.macro",
+    "T.inline",
 }
 
 

@@ -9,6 +9,7 @@ from tvmscript import ir
 from tvmscript.diagnostics import ScriptError
 from tvmscript.parser import access, arithmetic
 from tvmscript.parser.arithmetic import CONSTANTS, run_python
+from tvmscript.parser.blame import blame
 from tvmscript.parser.closures import default_expressions, match_parameters
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT, Silenced
@@ -117,12 +118,15 @@ class Evaluator(Context):
         return access.look_up(self, node.id)
 
     def _attribute(self, node: nodes.Attribute) -> object:
-        return access.attribute(self.value(node.value), node.attr)
+        return access.attribute(self, self.value(node.value), node.attr)
 
     def _subscript(self, node: nodes.Subscript) -> object:
         value, index = self._pair(node.value, node.slice)
         self.builder.loc = self.span(node)
-        return access.item(self, value, index)
+        try:
+            return access.item(self, value, index)
+        except ScriptError as error:
+            raise blame(error, self.span(node), [node.slice], [index]) from None
 
     def _pair(self, first: nodes.Expression, second: nodes.Expression) -> tuple[object, object]:
         try:
@@ -147,7 +151,10 @@ class Evaluator(Context):
         kwargs = self._keywords(node.keywords, args[count:]) if node.keywords else {}
         self.builder.loc = self.span(node)
         self._note_uses(arguments, args)
-        return access.call(self, callee, args[:count], kwargs)
+        try:
+            return access.call(self, callee, args[:count], kwargs)
+        except ScriptError as error:
+            raise blame(error, self.span(node), arguments, args) from None
 
     def _note_uses(self, written: Sequence[nodes.Expression], values: Sequence[object]) -> None:
         """Tell the builder where variables are named, since a variable's span is its binding's."""
@@ -178,7 +185,7 @@ class Evaluator(Context):
             try:
                 result = arithmetic.binary(self, link.op, result, operand)
             except ScriptError as error:
-                raise error.at(span) from None
+                raise blame(error, span, (link.left, link.right), (result, operand)) from None
         return result
 
     def _unary(self, node: nodes.UnaryOp) -> object:

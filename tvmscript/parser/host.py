@@ -12,10 +12,12 @@ from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, Span
 from tvmscript.parser import vocabulary
 from tvmscript.parser.context import Host
 from tvmscript.parser.decorators import script_decorator
-from tvmscript.parser.errors import TOO_LARGE, Silenced
+from tvmscript.parser.errors import NOT_SCRIPT, TOO_LARGE, Silenced
 from tvmscript.parser.evaluator import Evaluator
 from tvmscript.parser.module_reader import ModuleReader
+from tvmscript.parser.relax_macros import relax_macro
 from tvmscript.parser.statements import bound_names
+from tvmscript.parser.tir_reader import MACROS, tir_macro
 from tvmscript.parser.values import POISON, UNKNOWN, Namespace, Word
 from tvmscript_grammar import nodes
 
@@ -41,9 +43,12 @@ class HostReader:
     def __init__(self, source: Source, defines: Mapping[str, object]) -> None:
         names: dict[str, object] = {alias: Namespace(alias) for alias in ("T", "R", "I")}
         names |= {"tvm": Namespace("tvm"), "TypeVar": vocabulary.find("typing", "TypeVar")}
+        names |= {"relax": names["R"], "ir": names["I"]}
+        names |= {"Tx": Namespace("T.tile"), "Axis": Namespace("Axis")}
         self._host = Host(source, names, defines)
         self._deferred: list[tuple[nodes.FunctionDef | nodes.ClassDef, dict[str, object]]] = []
         self._depth = 0
+        self.analyses = self._host.analyses
         self.definitions: list[Definition] = []
         self.syntax_errors: list[Diagnostic] = []
         self.findings: list[Diagnostic] = []
@@ -124,6 +129,14 @@ class HostReader:
                     self._forget(n for g in parts if isinstance(g, nodes.Global) for n in g.names)
                 self._deferred.append((node, host.names))
                 return
+            if options.path == "R.macro" and isinstance(node, nodes.FunctionDef):
+                host.names[node.name] = relax_macro(cx, node, options)
+                return
+            if options.path in MACROS and isinstance(node, nodes.FunctionDef):
+                host.names[node.name] = tir_macro(cx, node, options)
+                return
+            if options.path == "I.pyfunc":
+                raise NOT_SCRIPT.error("`I.pyfunc` marks a member of a module", cx.head(node))
             host.names.pop(node.name, None)
             reader = ModuleReader(host, definition.findings)
             if isinstance(node, nodes.ClassDef):

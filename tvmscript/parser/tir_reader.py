@@ -1,27 +1,39 @@
 """Reading a TIR function."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import Any, ClassVar, TypeVar
 
 from tvmscript import ir
 from tvmscript.builder import BlockFrame, BodyFrame, ForFrame, Frame, PrimFuncFrame
 from tvmscript.diagnostics import ScriptError
 from tvmscript.parser import arithmetic
-from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT, Silenced, unsupported
+from tvmscript.parser.decorators import script_decorator
+from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT, Silenced
+from tvmscript.parser.evaluator import Evaluator
 from tvmscript.parser.statements import BAD_SIGNATURE, BodyReader, bound_names
+from tvmscript.parser.tir_values import (
+    LocalArray,
+    NamingScope,
+    NewVariable,
+    operand,
+    stored_indices,
+    tir_dtype,
+)
 from tvmscript.parser.values import (
     POISON,
     BufferType,
-    Data,
+    Closure,
     Decorator,
     Let,
     Loops,
     Mutable,
     Remap,
+    Unnamed,
     Word,
-    as_dtype,
-    describe,
     expect,
     wrong_value,
 )
@@ -31,12 +43,17 @@ from tvmscript_grammar import nodes
 
 _F = TypeVar("_F", bound=Frame)
 
+_SCOPE_ADVICE = "`{name}` is visible only inside the loop, block or branch that binds it"
 _RANGE = Word("range", range_loop)
 
 
 class TirReader(BodyReader):
     language = "a TIR function"
     _has_signature = True
+
+    def __init__(self, cx: Evaluator) -> None:
+        super().__init__(cx)
+        self._declared: set[str] = set()
 
     def read(self, node: nodes.FunctionDef, options: Decorator) -> PrimFuncFrame:
         """Build the function. Raises `Silenced` if it has errors."""
@@ -50,16 +67,11 @@ class TirReader(BodyReader):
             cx.prim_func = frame
             for arg in self.parameters(node):
                 self._parameter(frame, arg)
-            if node.returns and not _is_none(node.returns):
-                cx.report(unsupported("a TIR function that returns a value"), node.returns)
-                self._has_signature = False
+            if node.returns:
+                self._result(frame, node.returns)
             self.read_body(node.body)
             if not self._has_signature:
                 raise Silenced  # a parameter or a size may be missing, so its type is not known
-            for param in frame.params:
-                if param.dtype == "handle":
-                    advice = f"give it a shape: `T.match_buffer({param.name}, shape, dtype)`"
-                    raise unsupported("a handle that is not a buffer", param.span, advice)
         if cx.failures:
             raise Silenced
         return frame
@@ -74,8 +86,8 @@ class TirReader(BodyReader):
             self.at(arg)
             if isinstance(ty, BufferType):
                 frame.params.append(replace(ty.buffer, name=arg.arg, span=self.builder.loc))
-            elif isinstance(ty, Word) and isinstance(ty.bare, ir.PrimType):
-                frame.scalar_param(cx.declare_size(arg.arg, ty.bare.dtype))
+            elif isinstance(ty.bare if isinstance(ty, Word) else ty, (ir.PrimType, NewVariable)):
+                frame.scalar_param(cx.declare_size(arg.arg, tir_dtype(ty)))
             else:
                 raise wrong_value("`T.Buffer(...)`, `T.handle` or a dtype such as `T.int32`", ty)
             cx.bind(arg.arg, frame.params[-1])
@@ -84,6 +96,14 @@ class TirReader(BodyReader):
             self.poison([arg.arg])
             self._has_signature = False
             cx.doubtful |= cx.words(arg) - set(cx.sizes)
+
+    def _result(self, frame: PrimFuncFrame, annotation: nodes.Expression) -> None:
+        try:
+            ty = self.cx.value(annotation)
+            frame.ret_dtype = "void" if ty is None else tir_dtype(ty)
+        except Exception as error:
+            self.cx.report(error, annotation)
+            self._has_signature = False
 
     def recover(self, statement: nodes.Stmt) -> None:
         if isinstance(statement, nodes.ErrorStmt) or self._mentions_handle(statement):
@@ -96,7 +116,7 @@ class TirReader(BodyReader):
         words = self.cx.words(statement)
         sizes = self.cx.sizes.values()
         return "match_buffer" in words or any(
-            v.dtype == "handle" and v.name in words for v in sizes
+            ir.dtypes.is_pointer(v.dtype) and v.name in words for v in sizes
         )
 
     # Assignments
@@ -106,7 +126,9 @@ class TirReader(BodyReader):
             raise NOT_SCRIPT.error("an assignment has one target")
         target = node.targets[0]
         if isinstance(target, nodes.Subscript):
-            element, value = self.cx.values([target, node.value])
+            buffer, index, value = self.cx.values([target.value, target.slice, node.value])
+            self.at(target)
+            element = self._element(buffer, index)
             self.at(node)
             self._store(element, value)
             return
@@ -137,24 +159,53 @@ class TirReader(BodyReader):
 
     def _assign_name(self, name: str, value: object) -> None:
         cx = self.cx
-        if isinstance(existing := cx.names.get(name), Mutable):
+        existing = cx.names.get(name)
+        is_value = isinstance(value, (ir.PrimExpr, int, float))
+        if isinstance(value, ir.Symbol) and not value.name:
+            # A scope id or a view is declared as soon as it is written, and named only here.
+            object.__setattr__(value, "name", name)
+            cx.bind(name, value)
+        elif isinstance(existing, Mutable) and not isinstance(value, Unnamed):
             self.builder.store(existing.buffer, [0], cx.scalar(value))
-        elif isinstance(value, (ir.PrimExpr, int, float)):
-            scalar = cx.scalar(value)
-            self.builder.store(self._mutable(name, scalar.dtype), [0], scalar)
-        elif isinstance(value, (BufferType, Data, ir.BufferRegion)):
-            raise unsupported(f"naming {describe(value)}")
+        elif is_value and isinstance(existing, ir.Buffer) and _holds_one(existing):
+            self.builder.store(existing, [0], cx.scalar(value))
+        elif is_value:
+            self._introduce(name, cx.scalar(value))
+        elif isinstance(value, NamingScope):
+            frame, var = value.open(name)
+            frame.enter_for_rest()
+            cx.bind(name, var)
+        elif isinstance(value, BufferType):
+            function = self.builder.nearest(PrimFuncFrame, "a buffer")
+            cx.bind(name, function.undeclared(replace(value.buffer, name=name)))
         else:
+            if isinstance(value, NewVariable):
+                self._forget_declaration(name)
             cx.bind(name, cx.named(name, value))
 
+    def _forget_declaration(self, name: str) -> None:
+        """Each declaration in the body makes a new variable, unless the signature has the name."""
+        if name in self._declared or name not in self.cx.sizes:
+            self._declared.add(name)
+            self.cx.sizes.pop(name, None)
+
+    def _introduce(self, name: str, value: ir.PrimExpr) -> None:
+        """A new name for a value, which is mutable if the value is a number."""
+        if ir.dtypes.is_number(value.dtype):
+            self.builder.store(self._mutable(name, value.dtype), [0], value)
+        else:
+            self.cx.bind(name, self.builder.let(name, value))
+
     def _mutable(self, name: str, dtype: str) -> ir.Buffer:
-        buffer = self.builder.alloc(self.builder.buffer(name, [1], dtype, "local"))
+        buffer = self.builder.mutable(name, dtype)
         self.cx.bind(name, Mutable(buffer))
         return buffer
 
+    def _element(self, buffer: object, index: object) -> ir.BufferLoad:
+        target = expect(buffer, ir.Buffer, "a buffer to store to")
+        return self.builder.load(target, stored_indices(self.cx, target, index))
+
     def _store(self, element: object, value: object) -> None:
-        if isinstance(element, ir.BufferRegion):
-            raise unsupported("storing a vector to a slice")
         load = expect(element, ir.BufferLoad, "a buffer's element or a mutable scalar to assign to")
         self.builder.store(load.buffer, load.indices, self.cx.scalar(value))
 
@@ -186,11 +237,19 @@ class TirReader(BodyReader):
         if isinstance(annotation, Let):
             if not given:
                 raise BAD_VALUE.error("a `T.let` needs a value")
-            cx.bind(name, self.builder.let(name, cx.scalar(given[0]), annotation.dtype))
-            return
-        buffer = self._mutable(name, as_dtype(annotation))
-        if given:
-            self.builder.store(buffer, [0], cx.scalar(given[0]))
+            cx.bind(name, self.builder.let(name, operand(cx, given[0]), annotation.dtype))
+        elif isinstance(annotation, LocalArray):
+            if given:
+                raise BAD_VALUE.error("a local array has no initial value")
+            shape = [cx.scalar(size, "a size") for size in annotation.shape]
+            array = self.builder.buffer(name, shape, annotation.dtype, "local")
+            cx.bind(name, self.builder.alloc(array))
+        elif ir.dtypes.is_number(dtype := tir_dtype(annotation)):
+            buffer = self._mutable(name, dtype)
+            if given:
+                self.builder.store(buffer, [0], cx.scalar(given[0]))
+        else:
+            raise BAD_VALUE.error("only a number can be mutable", help="write `T.let[...]`")
 
     def _augmented(self, node: nodes.AugAssign) -> None:
         old, operand = self.cx.values([node.target, node.value])
@@ -205,7 +264,11 @@ class TirReader(BodyReader):
     def _expression(self, node: nodes.ExprStmt) -> None:
         value = self.cx.value(node.value)
         self.at(node)
-        if value is not None and not isinstance(value, str):
+        if isinstance(value, NamingScope):
+            value = value.open("thread")[0]
+        if isinstance(value, BodyFrame):
+            value.enter_for_rest()
+        elif value is not None and not isinstance(value, (str, ir.Symbol)):
             evaluate(self.cx, value)
 
     def _assert(self, node: nodes.Assert) -> None:
@@ -213,20 +276,35 @@ class TirReader(BodyReader):
         self.at(node)
         match given:
             case []:
-                kind, message = "RuntimeError", ""
-            case [str(message)]:
-                kind = "RuntimeError"
+                kind, parts = "RuntimeError", [""]
             case [(str(kind), [*parts])]:
-                message = "".join(expect(part, str, "a string") for part in parts)
+                pass
+            case [str() | ir.StringImm() as message]:
+                kind, parts = "RuntimeError", [message]
+            case [list(parts)]:
+                kind = "RuntimeError"
             case _:
                 raise wrong_value('a message, or ("ErrorKind", ["part", ...])', given[0])
-        self.builder.assert_(self.cx.scalar(test, "a condition"), message, kind)
+        texts = [p.value if isinstance(p, ir.StringImm) else expect(p, str, "text") for p in parts]
+        self.builder.assert_(self.cx.scalar(test, "a condition"), texts, kind)
 
-    def _jump(self, node: nodes.Return | nodes.Break | nodes.Continue) -> None:
-        raise unsupported(f"`{type(node).__name__.lower()}` in TIR")
+    def _return(self, node: nodes.Return) -> None:
+        if node.value is None:
+            raise BAD_VALUE.error("a TIR function returns a value", help="write `return 0`")
+        value = self.cx.value(node.value)
+        self.at(node)
+        self.builder.return_(self.cx.scalar(value))
+
+    def _jump(self, node: nodes.Break | nodes.Continue) -> None:
+        self.at(node)
+        (self.builder.break_ if isinstance(node, nodes.Break) else self.builder.continue_)()
 
     def _function(self, node: nodes.FunctionDef) -> None:
-        raise unsupported("a function or a macro inside a TIR function", self.cx.head(node))
+        options = script_decorator(self.cx, node)
+        if options is None or options.path not in MACROS:
+            message = "a function inside a TIR function needs `@T.inline`"
+            raise NOT_SCRIPT.error(message, self.cx.head(node))
+        self.cx.bind(node.name, tir_macro(self.cx, node, options))
 
     # Compound statements. If the head fails, the body is still read for its own errors.
 
@@ -240,8 +318,7 @@ class TirReader(BodyReader):
     def _nested(
         self, frame: Frame | None, body: list[nodes.Stmt], names: Iterable[tuple[str, object]] = ()
     ) -> None:
-        advice = "`{name}` is visible only inside the loop, block or branch that binds it"
-        with frame or BodyFrame(self.builder), self.cx.scope(advice):
+        with frame or BodyFrame(self.builder), self.cx.scope(_SCOPE_ADVICE):
             for name, value in names:
                 self.cx.bind(name, value)
             self.read_body(body)
@@ -293,23 +370,31 @@ class TirReader(BodyReader):
             raise Silenced from None
         with frame:
             self._nested(frame.then(), node.body)
-            self._nested(frame.else_(), node.orelse)
+            if node.orelse:
+                self._nested(frame.else_(), node.orelse)
 
     def _with(self, node: nodes.With) -> None:
-        item = node.items[0]
+        with ExitStack() as stack:
+            stack.enter_context(self.cx.scope(_SCOPE_ADVICE))
+            for item in node.items:
+                frame = self._header(item.context_expr, partial(self._scope, item))
+                if frame is None:
+                    # What failed may have been a block, whose statements must not be misplaced.
+                    self.builder.nearest(PrimFuncFrame, "a block").s_tir = True
+                    self.poison(bound_names(item))
+                stack.enter_context(frame or self.builder.block())
+            self.read_body(node.body)
 
-        def scope() -> BodyFrame:
-            frame = self.cx.value(item.context_expr)
-            if len(node.items) > 1 or item.optional_vars:
-                raise NOT_SCRIPT.error("a `with` takes one block, and no `as`")
-            return expect(frame, BodyFrame, "`T.sblock(...)` or `T.init()`")
-
-        frame = self._header(item.context_expr, scope)
-        if frame is None:
-            # What failed may have been a block, so a block's statements must not be misplaced.
-            self.builder.nearest(PrimFuncFrame, "a block").s_tir = True
-        names = [(name, POISON) for each in node.items for name in bound_names(each)]
-        self._nested(frame or self.builder.block(), node.body, names)
+    def _scope(self, item: nodes.WithItem) -> BodyFrame:
+        value, target = self.cx.value(item.context_expr), item.optional_vars
+        if isinstance(value, NamingScope):
+            frame, var = value.open(self.cx.name_of(target) if target else "thread")
+            if target:
+                self.cx.bind(self.cx.name_of(target), var)
+            return frame
+        if target:
+            raise NOT_SCRIPT.error("only `T.launch_thread` has a value for `as`")
+        return expect(value, BodyFrame, "`T.sblock(...)`, `T.init()` or `T.attr(...)`")
 
     handlers: ClassVar[Mapping[type, Callable[[Any, Any], None]]] = {
         nodes.Assign: _assign,
@@ -317,7 +402,7 @@ class TirReader(BodyReader):
         nodes.AugAssign: _augmented,
         nodes.ExprStmt: _expression,
         nodes.Assert: _assert,
-        nodes.Return: _jump,
+        nodes.Return: _return,
         nodes.Break: _jump,
         nodes.Continue: _jump,
         nodes.FunctionDef: _function,
@@ -328,5 +413,30 @@ class TirReader(BodyReader):
     }
 
 
-def _is_none(node: nodes.Expression) -> bool:
-    return isinstance(node, nodes.Constant) and node.value is None
+def _holds_one(buffer: ir.Buffer) -> bool:
+    """Whether assigning to the buffer's name stores to it, as it does in TVM."""
+    return len(buffer.shape) == 1 and ir.static(buffer.shape[0]) == 1
+
+
+MACROS = ("T.macro", "T.inline")
+
+
+def tir_macro(cx: Evaluator, node: nodes.FunctionDef, options: Decorator) -> Closure:
+    """A function whose statements are read again in place of each call."""
+    defining_scope, calls = cx.names, count()
+
+    def expand(caller: Evaluator) -> None:
+        function = caller.builder.nearest(PrimFuncFrame, f"a call of `{node.name}`")
+        outer_suffix = function.block_suffix
+        if options.path == "T.macro":
+            function.block_suffix = f"_{turn}" if (turn := next(calls)) else ""
+        else:
+            # An inline function also sees the names that are bound after its definition.
+            for name in caller.words(node) & defining_scope.keys() - caller.names.keys():
+                caller.bind(name, defining_scope[name])
+        try:
+            TirReader(caller).read_body(node.body)
+        finally:
+            function.block_suffix = outer_suffix
+
+    return cx.closure(node, expand, hygienic=options.hygienic)

@@ -1,13 +1,26 @@
 """Scalar expressions, spelled so that parsing neither folds nor promotes them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tvmscript import ir
 from tvmscript.ir import BinaryOp, dtypes
-from tvmscript.printer.document import Doc, Phrase, Precedence, call, operand, string, subscript
+from tvmscript.printer.document import (
+    Doc,
+    Phrase,
+    Precedence,
+    call,
+    list_of,
+    operand,
+    phrase,
+    string,
+    subscript,
+)
+from tvmscript.printer.dtypes import is_named
+from tvmscript.printer.intrinsics import intrinsic_call
 from tvmscript.printer.names import Names
+from tvmscript.registry import NATIVE_PREFIXES
 
 _INFIX = {
     BinaryOp.OR: ("or", Precedence.OR),
@@ -46,6 +59,8 @@ class Scalars:
     """Whether int64 is the usual dtype, so that `n * 2` is written for `n * T.int64(2)`."""
     bare_dtypes: tuple[str, ...] = ("int32",)
     """The dtypes whose constants are plain literals everywhere."""
+    mutables: set[ir.Buffer] = field(default_factory=set)
+    """The buffers whose name stands for their one element."""
 
     def function(self, var: ir.GlobalVar) -> str:
         """A reference to a function of the module."""
@@ -55,6 +70,8 @@ class Scalars:
 
     def expr(self, expr: ir.PrimExpr | ir.Buffer) -> Doc:
         match expr:
+            case ir.Buffer() if expr in self.mutables:
+                return f"{self.names.of(expr)}.source"
             case ir.Symbol():
                 return self.names.of(expr)
             case ir.IntImm() | ir.FloatImm():
@@ -62,7 +79,7 @@ class Scalars:
             case ir.Binary():
                 return self._binary(expr)
             case ir.BufferLoad():
-                return subscript(self.expr(expr.buffer), map(self.expr, expr.indices))
+                return self.element(expr.buffer, expr.indices)
             case ir.Cast():
                 return call("T.Cast", string(expr.dtype), self.expr(expr.value))
             case ir.Not():
@@ -72,7 +89,31 @@ class Scalars:
                 return call("T.if_then_else" if expr.lazy else "T.Select", *parts)
             case ir.PrimCall():
                 return self._call(expr)
+        return self._uncommon(expr)
+
+    def _uncommon(self, expr: ir.PrimExpr) -> Doc:
+        match expr:
+            case ir.StringImm():
+                return string(expr.value)
+            case ir.BufferData():
+                return phrase(self.expr(expr.buffer), ".data")
+            case ir.Ramp():
+                return call("T.Ramp", self.expr(expr.base), self.expr(expr.stride), _lanes(expr))
+            case ir.Broadcast():
+                return call("T.Broadcast", self.expr(expr.value), _lanes(expr))
+            case ir.Shuffle():
+                lists = (list_of(map(self.expr, each)) for each in (expr.vectors, expr.indices))
+                return call("T.Shuffle", *lists)
+            case ir.Let():
+                where = phrase("{", self.expr(expr.var), ": ", self.expr(expr.value), "}")
+                return call("T.Let", self.expr(expr.body), where=where)
         raise TypeError(f"a {type(expr).__name__} cannot be printed")
+
+    def element(self, buffer: ir.Buffer, indices: Sequence[ir.PrimExpr]) -> Doc:
+        """What is loaded from or stored to."""
+        if buffer in self.mutables and (ir.static(indices[0]), indices[0].dtype) == (0, "int32"):
+            return self.names.of(buffer)
+        return subscript(self.expr(buffer), map(self.expr, indices))
 
     def size(self, expr: ir.PrimExpr) -> Doc:
         """A dimension of a buffer, or any scalar in Relax, where a plain literal is an int64."""
@@ -103,23 +144,35 @@ class Scalars:
         return self.expr(expr)
 
     def _not(self, expr: ir.Not) -> Doc:
-        value, logical = self.expr(expr.value), expr.dtype == "bool"
+        value, logical = self.expr(expr.value), expr.dtype.startswith("bool")
         if isinstance(expr.value, ir.IntImm):
             return call("T.Not" if logical else "T.BitwiseNot", value)
         sign, precedence = ("not ", Precedence.NOT) if logical else ("~", Precedence.UNARY)
         return Phrase([sign, operand(value, precedence)], precedence)
 
     def _call(self, expr: ir.PrimCall) -> Doc:
+        if isinstance(expr.op, str) and expr.op.startswith(NATIVE_PREFIXES):
+            from tvmscript.printer import native
+
+            return native.device_call(expr, self)
         args = [self.expr(arg) for arg in expr.args]
         if isinstance(expr.op, ir.GlobalVar):
             return call(self.function(expr.op), *args)
-        return call("T." + expr.op.removeprefix("tirx."), *args)
+        return intrinsic_call(expr, expr.op, args)
 
 
 def typed_constant(constant: ir.IntImm | ir.FloatImm) -> Doc:
     """A constant with its dtype, such as `T.float32(0.5)`. `repr` keeps every bit of a double."""
     value = bool(constant.value) if constant.dtype == "bool" else constant.value
-    return call(f"T.{constant.dtype}", repr(value) if math.isfinite(value) else f'"{value}"')
+    written = repr(value) if math.isfinite(value) else f'"{value}"'
+    if is_named(constant.dtype):
+        return call(f"T.{constant.dtype}", written)
+    return call(f"T.{type(constant).__name__}", string(constant.dtype), written)
+
+
+def _lanes(vector: ir.PrimExpr) -> str:
+    scale = "T.vscale() * " if dtypes.is_scalable(vector.dtype) else ""
+    return f"{scale}{dtypes.lanes(vector.dtype)}"
 
 
 def _is_infix(expr: ir.Binary, precedence: Precedence) -> bool:
@@ -144,6 +197,8 @@ def _tvm_would_change(expr: ir.Binary) -> bool:
         return a is b and isinstance(a, ir.PrimVar)
     if op in (BinaryOp.SHIFT_LEFT, BinaryOp.SHIFT_RIGHT):
         return isinstance(b, ir.IntImm) and not 0 <= b.value < dtypes.bits(a.dtype)
+    if op in (BinaryOp.AND, BinaryOp.OR):
+        return expr.dtype != "bool"
     if op is BinaryOp.DIV and not dtypes.is_float(expr.dtype):
         return True
     return op in _PRODUCTS and any(isinstance(x, _CONSTANTS) and x.value == 0 for x in (a, b))

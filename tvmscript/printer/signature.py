@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvmscript import ir
+from tvmscript.printer.buffers import buffer_call, needs_match
 from tvmscript.printer.constants import constant
-from tvmscript.printer.devices import reference
+from tvmscript.printer.devices import reference, target_data
 from tvmscript.printer.document import (
     Bracketed,
     Doc,
@@ -17,15 +18,17 @@ from tvmscript.printer.document import (
     number,
     phrase,
     string,
+    tuple_of,
 )
+from tvmscript.printer.dtypes import dtype_annotation, new_variable
 from tvmscript.printer.index_maps import index_map
 from tvmscript.printer.scalars import Scalars, typed_constant
-from tvmscript.printer.types import annotation, buffer_call
+from tvmscript.printer.types import annotation
 
 
 def signature_sizes(function: ir.Function | ir.PrimFunc) -> list[ir.PrimVar]:
     """The variables in a function's annotations that are not parameters themselves."""
-    written: list[object] = [ir.type_of(param) for param in function.params]
+    written: list[object] = [ir.type_of(p) for p in function.params if not needs_match(p)]
     if isinstance(function, ir.Function):
         written.append(function.ret_ty)
     return [var for var in ir.find(written, ir.PrimVar) if var not in function.params]
@@ -46,15 +49,25 @@ class Signature:
         self._undefined: set[ir.Symbol] = {*self.new_sizes, *function.params}
         for symbol in (*function.params, *self.new_sizes):
             names.define(symbol)
+        self.handles = {
+            param: names.define(ir.PrimVar(f"{param.name}_handle", "handle"))
+            for param in function.params
+            if isinstance(param, ir.Buffer) and needs_match(param)
+        }
+        """The name in the header of each parameter that the body has to match."""
 
     def header(self, name: str) -> Doc:
         params = Bracketed("(", [self._parameter(each) for each in self._function.params], ")")
         if isinstance(self._function, ir.PrimFunc):
-            return phrase("def ", name, params)
+            dtype = self._function.ret_dtype
+            result = [] if dtype == "void" else [" -> ", dtype_annotation(dtype)]
+            return phrase("def ", name, params, *result)
         return phrase("def ", name, params, " -> ", annotation(self._function.ret_ty, self._size))
 
     def _parameter(self, param: ir.Var | ir.PrimVar | ir.Buffer) -> Doc:
         if isinstance(param, ir.Buffer):
+            if param in self.handles:
+                return f"{self.handles[param]}: T.handle"
             written = buffer_call("T.Buffer", param, self._size)
         else:
             written = annotation(ir.type_of(param), self._size)
@@ -70,7 +83,7 @@ class Signature:
 def declarations(symbols: list[Any], scalars: Scalars) -> list[Line]:
     """`n = T.int32()` for each scalar variable among `symbols`."""
     return [
-        assign(scalars.names.of(var), call(f"T.{var.dtype}"))
+        assign(scalars.names.of(var), new_variable(var.dtype))
         for var in symbols
         if isinstance(var, ir.PrimVar)
     ]
@@ -99,6 +112,8 @@ def attribute(value: object, scalars: Scalars) -> Doc:
             return typed_constant(value)
         case ir.PrimExpr() | ir.Buffer():
             return scalars.expr(value)
+        case ir.TargetSpec() | ir.IterVar() | ir.Reducer():
+            return _subject(value, scalars)
         case ir.Type():
             return annotation(value, scalars.size)
         case ir.GlobalVar():
@@ -110,3 +125,22 @@ def attribute(value: object, scalars: Scalars) -> Doc:
         case ir.IndexMap():
             return index_map(value, scalars)
     raise TypeError(f"a {type(value).__name__} cannot be printed as an attribute")
+
+
+def _subject(value: ir.TargetSpec | ir.IterVar | ir.Reducer, scalars: Scalars) -> Doc:
+    """One of the nodes that only attributes hold."""
+    expr = scalars.expr
+    if isinstance(value, ir.TargetSpec):
+        return call("T.target", attribute(target_data(value), scalars))
+    if isinstance(value, ir.IterVar):
+        span = value.domain
+        domain = (
+            call("T.Range", expr(span.start), expr(span.start + span.extent)) if span else "None"
+        )
+        return call("T.iter_var", expr(value.var), domain, string(value.kind), string(value.thread))
+    with scalars.names.scope():
+        params = ", ".join(map(scalars.names.define, (*value.lhs, *value.rhs)))
+        results = [expr(each) for each in value.result]
+    body = results[0] if len(results) == 1 else tuple_of(results)
+    combiner = phrase(f"lambda {params}: ", body)
+    return call("T.comm_reducer", combiner, list_of(map(expr, value.identity)))

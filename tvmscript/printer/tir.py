@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from tvmscript import ir
+from tvmscript.printer.buffers import buffer_call
 from tvmscript.printer.document import (
     Doc,
     Line,
@@ -17,9 +18,9 @@ from tvmscript.printer.document import (
     subscript,
     tuple_of,
 )
-from tvmscript.printer.scalars import Scalars
+from tvmscript.printer.dtypes import dtype_annotation, is_named
+from tvmscript.printer.scalars import Scalars, typed_constant
 from tvmscript.printer.signature import Signature, attribute, attributes, declarations
-from tvmscript.printer.types import buffer_call
 
 _REMAP_LETTERS = {ir.AxisKind.SPATIAL: "S", ir.AxisKind.REDUCE: "R"}
 
@@ -32,16 +33,24 @@ class TirPrinter:
         self._names = scalars.names
         self._expr = scalars.expr
         self._loops: dict[ir.PrimExpr, ir.For] = {}
+        self._env_threads: set[ir.PrimVar] = set()
 
     def function(self, function: ir.PrimFunc, name: str) -> list[Line]:
         signature = Signature(function, self._scalars)
         header = signature.header(name)
-        body = attributes("T.func_attr", function.attrs, self._scalars)
+        body: list[Line] = []
+        for param, handle in signature.handles.items():
+            value = buffer_call("T.match_buffer", param, self._expr, handle)
+            body.append(assign(self._names.of(param), value))
+        body += attributes("T.func_attr", function.attrs, self._scalars)
+        body += self._shared_threads(function.body)
         if root := _implicit_root(function.body):
             body += ['# with T.sblock("root"):', *self._block_contents(root)]
         else:
             body += self.body(function.body)
-        sizes = declarations([*signature.new_sizes, *self._names.free], self._scalars)
+        free = self._names.free
+        loose = [self._loose_buffer(each) for each in free[:] if isinstance(each, ir.Buffer)]
+        sizes = [*declarations([*signature.new_sizes, *free], self._scalars), *loose]
         decorator = call_or_name(
             "@T.prim_func",
             private="True" if function.is_private else None,
@@ -49,9 +58,81 @@ class TirPrinter:
         )
         return [decorator, Suite(header, sizes + body)]
 
+    def _loose_buffer(self, buffer: ir.Buffer) -> Doc:
+        """The statement that names a buffer which has no memory."""
+        return assign(self._names.of(buffer), buffer_call("T.Buffer", buffer, self._expr))
+
+    def _shared_threads(self, body: ir.Body) -> Iterator[Doc]:
+        """A `T.env_thread` for each variable that one `T.launch_thread` could not introduce."""
+        seen: set[ir.PrimVar] = set()
+        for launch in _launches(body):
+            var = launch.var
+            if var not in self._env_threads and (var in seen or var.dtype != launch.extent.dtype):
+                self._env_threads.add(var)
+                dtype = None if var.dtype == "int32" else string(var.dtype)
+                value = call("T.env_thread", string(launch.thread), dtype=dtype)
+                yield assign(self._names.define(var), value)
+            seen.add(var)
+
     def body(self, statements: Iterable[ir.Stmt]) -> list[Line]:
+        lines: list[Line] = []
+        pending = list(statements)[::-1]
         with self._names.scope():
-            return [line for statement in statements for line in self._statement(statement)]
+            while pending:
+                statement = pending.pop()
+                if isinstance(statement, (ir.AttrStmt, ir.LaunchThread)):
+                    lines += self._scope(statement, pending)
+                elif isinstance(statement, ir.AllocBuffer) and statement.is_scalar:
+                    lines.append(self._mutable(statement.buffer, pending))
+                else:
+                    lines += self._statement(statement)
+        return lines
+
+    def _scope(
+        self, statement: ir.AttrStmt | ir.LaunchThread, pending: list[ir.Stmt]
+    ) -> list[Line]:
+        """A `with`, or for the last statement a plain call, whose body then becomes `pending`."""
+        lines: list[Line] = []
+        var = None
+        if isinstance(statement, ir.AttrStmt):
+            if isinstance(subject := statement.subject, ir.Buffer) and subject not in self._names:
+                self._names.define(subject)
+                lines.append(self._loose_buffer(subject))
+            opener = self._attr(statement)
+        else:
+            var = None if statement.var in self._env_threads else statement.var
+            thread = self._expr(statement.var) if var is None else string(statement.thread)
+            opener = call("T.launch_thread", thread, self._expr(statement.extent))
+        if statement.body and not pending:
+            pending += statement.body[::-1]
+            return [*lines, opener if var is None else assign(self._names.define(var), opener)]
+        with self._names.scope():
+            header = phrase(
+                "with ", opener, "" if var is None else f" as {self._names.define(var)}"
+            )
+            return [*lines, Suite(header, self.body(statement.body))]
+
+    def _attr(self, statement: ir.AttrStmt) -> Doc:
+        subject, key, value = statement.subject, string(statement.key), self._expr(statement.value)
+        if isinstance(subject, dict) and statement.key == "tirx_hint":
+            return call("T.hint", **{k: attribute(v, self._scalars) for k, v in subject.items()})
+        if type(subject) is int and subject == 0:
+            return call("T.attr", phrase("{", key, ": ", value, "}"))
+        return call("T.attr", attribute(subject, self._scalars), key, value)
+
+    def _mutable(self, buffer: ir.Buffer, pending: list[ir.Stmt]) -> Doc:
+        """A mutable scalar, with its first value if that is the next of `pending`."""
+        self._scalars.mutables.add(buffer)
+        name = self._names.define(buffer)
+        if buffer.scope != "local" or not is_named(buffer.dtype):
+            return assign(name, call("T.alloc_scalar", string(buffer.dtype), string(buffer.scope)))
+        match pending[-1:]:
+            case [ir.BufferStore(target, (ir.IntImm(0, "int32"),), value)] if (
+                target is buffer and not ir.uses(value, [buffer])
+            ):
+                pending.pop()
+                return assign(name, self._expr(value), f"T.{buffer.dtype}")
+        return f"{name}: T.{buffer.dtype}"
 
     def _statement(self, statement: ir.Stmt) -> list[Line]:
         match statement:
@@ -63,43 +144,69 @@ class TirPrinter:
             case ir.IfThenElse():
                 return self._branches(statement)
             case ir.While():
-                header = phrase("while ", self._expr(statement.condition))
-                return [Suite(header, self.body(statement.body))]
+                return [Suite(phrase("while ", self._test(statement)), self.body(statement.body))]
+            case ir.ScopeIds() | ir.TileCall():
+                from tvmscript.printer import native
+
+                return [native.statement(statement, self._scalars)]
         return [self._simple_statement(statement)]
+
+    def _test(self, statement: ir.IfThenElse | ir.While) -> Doc:
+        match statement.condition:
+            case ir.Binary(ir.BinaryOp.NE, value, ir.IntImm(0)) if statement.tests_integer:
+                # A plain literal would be decided while parsing.
+                return typed_constant(value) if isinstance(value, ir.IntImm) else self._expr(value)
+        return self._expr(statement.condition)
 
     def _simple_statement(self, statement: ir.Stmt) -> Doc:
         match statement:
             case ir.BufferStore():
-                target = subscript(self._expr(statement.buffer), map(self._expr, statement.indices))
+                target = self._scalars.element(statement.buffer, statement.indices)
                 return assign(target, self._expr(statement.value))
             case ir.Bind(var=var):
-                value = self._expr(statement.value)
-                return assign(self._names.define(var), value, f"T.let[T.{var.dtype}]")
-            case ir.AllocBuffer():
-                return self._define_buffer("T.alloc_buffer", statement.buffer)
-            case ir.DeclBuffer():
-                data = phrase(self._expr(statement.source), ".data")
-                offset = self._expr(statement.elem_offset)
-                view = statement.buffer
-                return self._define_buffer("T.decl_buffer", view, data=data, elem_offset=offset)
-            case ir.Evaluate(value=ir.PrimCall(op=ir.GlobalVar())):
+                value, is_plain = self._expr(statement.value), var.dtype == "string"
+                written = (
+                    "T.let" if is_plain else phrase("T.let[", dtype_annotation(var.dtype), "]")
+                )
+                return assign(self._names.define(var), value, written)
+            case ir.AllocBuffer(attrs=attrs):
+                notes = attribute(attrs, self._scalars) if attrs else None
+                value = buffer_call(
+                    "T.alloc_buffer", statement.buffer, self._expr, annotations=notes
+                )
+                return assign(self._names.define(statement.buffer), value)
+            case ir.DeclBuffer(source, offset, view):
+                data = self._expr(
+                    ir.BufferData(source) if isinstance(source, ir.Buffer) else source
+                )
+                value = buffer_call("T.decl_buffer", view, self._expr, offset=offset, data=data)
+                return assign(self._names.define(view), value)
+            case ir.Evaluate(value=ir.PrimCall()):
                 return self._expr(statement.value)
             case ir.Evaluate():
                 return call("T.evaluate", self._expr(statement.value))
-            case ir.Assert():
-                error = tuple_of([string(statement.kind), list_of([string(statement.message)])])
-                return phrase("assert ", self._expr(statement.condition), ", ", error)
+            case ir.Assert(condition, message, kind, parts):
+                texts = list_of(map(string, [message] if parts is None else parts))
+                return phrase(
+                    "assert ", self._expr(condition), ", ", tuple_of([string(kind), texts])
+                )
+            case ir.Break():
+                return "break"
+            case ir.Continue():
+                return "continue"
+            case ir.Return():
+                return phrase("return ", self._expr(statement.value))
         raise TypeError(f"a {type(statement).__name__} cannot be printed")
 
-    def _define_buffer(self, callee: str, buffer: ir.Buffer, **keywords: Doc) -> Doc:
-        value = buffer_call(callee, buffer, self._expr, **keywords)
+    def _define_buffer(self, callee: str, buffer: ir.Buffer, *leading: Doc) -> Doc:
+        value = buffer_call(callee, buffer, self._expr, *leading)
         return assign(self._names.define(buffer), value)
 
     def _branches(self, first: ir.IfThenElse) -> list[Line]:
         lines: list[Line] = []
         rest: ir.Body = (first,)
         while len(rest) == 1 and isinstance(branch := rest[0], ir.IfThenElse):
-            header = phrase("elif " if lines else "if ", self._expr(branch.condition))
+            header = phrase("elif " if lines else "if ", self._test(branch))
             lines.append(Suite(header, self.body(branch.then_body)))
             rest = branch.else_body
         return [*lines, Suite("else", self.body(rest))] if rest else lines
@@ -153,6 +260,10 @@ class TirPrinter:
                     lines.append(call(callee, *map(self.region, regions)))
             lines += attributes("T.sblock_attr", block.attrs, self._scalars)
             lines += [self._define_buffer("T.sblock_alloc_buffer", each) for each in block.buffers]
+            for match in block.matches:
+                lines.append(
+                    self._define_buffer("T.match_buffer", match.buffer, self.region(match.source))
+                )
             if block.init is not None:
                 lines.append(Suite("with T.init()", self.body(block.init)))
             return lines + self.body(block.body)
@@ -192,6 +303,17 @@ class TirPrinter:
         return phrase(self._expr(part.start), ":", self._stop(part.start, part.extent))
 
 
+def _launches(body: ir.Body) -> Iterator[ir.LaunchThread]:
+    """The launches among some statements, found without walking their expressions."""
+    pending = list(body)
+    while pending:
+        statement = pending.pop()
+        if isinstance(statement, ir.LaunchThread):
+            yield statement
+        for name in ("body", "then_body", "else_body", "init"):
+            pending += getattr(statement, name, None) or ()
+
+
 def _is_plain(loop: ir.For) -> bool:
     has_options = loop.kind is not ir.LoopKind.SERIAL or loop.step is not None or loop.attrs
     return not has_options and ir.static(loop.start) == 0
@@ -219,7 +341,7 @@ def _lone_block(body: ir.Body) -> ir.Block | None:
 def _implicit_root(body: ir.Body) -> ir.Block | None:
     """The outer block, if the parser would put the same one round its contents."""
     root = _lone_block(body)
-    if root is None or root.name != "root" or root.attrs:
+    if root is None or root.name != "root" or root.attrs or root.matches:
         return None
     if any(part is not None for part in (root.predicate, root.reads, root.writes, root.init)):
         return None

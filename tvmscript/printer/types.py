@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tvmscript import ir
 from tvmscript.printer.devices import reference
 from tvmscript.printer.document import Doc, call, call_or_name, list_of, string, tuple_of
+from tvmscript.printer.dtypes import dtype_annotation
 
 SizePrinter = Callable[[ir.PrimExpr], Doc]
 
@@ -23,7 +24,7 @@ def annotation(ty: ir.Type, size: SizePrinter) -> Doc:
         case ir.TupleType():
             return call_or_name("R.Tuple", *(annotation(field, size) for field in ty.fields))
         case ir.PrimType():
-            return f"T.{ty.dtype}"
+            return dtype_annotation(ty.dtype)
         case ir.FuncType(params=None):
             ret = None if isinstance(ty.ret, ir.AnyType) else annotation(ty.ret, size)
             return call_or_name("R.Callable", ret=ret, purity="True" if ty.is_pure else None)
@@ -46,10 +47,3 @@ def _tensor(ty: ir.TensorType, size: SizePrinter) -> Doc:
         return call("R.DTensor", *shape or ["None"], dtype or "None", mesh, placement, ndim=ndim)
     vdevice = reference(ty.vdevice) if ty.vdevice else None
     return call_or_name("R.Tensor", *shape, dtype=dtype, ndim=ndim, vdevice=vdevice)
-
-
-def buffer_call(callee: str, buffer: ir.Buffer, size: SizePrinter, **keywords: Doc) -> Doc:
-    """A buffer's shape, dtype and scope, as the arguments of `T.Buffer` or of an allocation."""
-    scope = None if buffer.scope == "global" else string(buffer.scope)
-    shape = tuple_of(map(size, buffer.shape))
-    return call(callee, shape, string(buffer.dtype), **keywords, scope=scope)

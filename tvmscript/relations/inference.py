@@ -59,11 +59,16 @@ def infer_call(
 
 
 def scalar_call(
-    op_name: str, args: Sequence[ir.PrimExpr | ir.Buffer | float], span: Span | None = None
+    op_name: str,
+    args: Sequence[ir.PrimExpr | ir.Buffer | float],
+    span: Span | None = None,
+    dtype: str | None = None,
+    options: ir.Attrs | None = None,
 ) -> ir.PrimExpr:
     """`T.op(*args)`. A Python number adapts to the first expression among the arguments.
 
     If the operator has a "fold" attribute, `fold(*operands)` may give a simpler expression.
+    `dtype` is the result's where the caller chooses it, and `options` are the call's attributes.
     """
     op = lookup(op_name, span)
     like = next((arg.dtype for arg in args if isinstance(arg, ir.PrimExpr)), "int32")
@@ -72,14 +77,14 @@ def scalar_call(
         if not isinstance(arg, (ir.PrimExpr, ir.Buffer)):
             raise BAD_ARGUMENT.error(f"{op_spelling(op_name)} takes scalars, not {show(arg)}", span)
     try:
-        operands, attrs, _ = bind_call(op, scalars, {})
+        operands, attrs, _ = bind_call(op, scalars, options or {})
     except ScriptError as error:
         raise error.at(span) from None
-    ty = infer_call(op_name, operands, attrs, span=span).ty
+    ty = infer_call(op_name, operands, attrs, (ir.PrimType(dtype),) if dtype else (), span=span).ty
     if not isinstance(ty, ir.PrimType):
         raise UNSOLVED.error(f"{op_spelling(op_name)} gives {show(ty)}, not a scalar", span)
     fold = op.get_attr("fold")
     folded: ir.PrimExpr | None = fold(*operands) if fold else None
     if folded is not None:
         return folded
-    return ir.PrimCall(op_name, operands, ty.dtype, span=span)  # type: ignore[arg-type]
+    return ir.PrimCall(op_name, operands, ty.dtype, attrs, span=span)  # type: ignore[arg-type]

@@ -4,11 +4,14 @@ Each module declares its words with `table.word`. Operators come from the operat
 """
 
 from tvmscript.parser.vocabulary import (
+    buffers,
     definitions,
     devices,
+    intrinsics,
     metadata,
     relax,
     scalars,
+    scopes,
     shorthands,
     tir,
 )
@@ -21,13 +24,16 @@ __all__ = [
     "BUILTINS",
     "as_constant",
     "as_type",
+    "buffers",
     "definitions",
     "devices",
     "find",
+    "intrinsics",
     "iterate",
     "metadata",
     "relax",
     "scalars",
+    "scopes",
     "shorthands",
     "tir",
 ]

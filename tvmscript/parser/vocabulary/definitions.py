@@ -26,6 +26,21 @@ def _pyfunc(cx: Context) -> object:
     return _decorator("I.pyfunc")
 
 
+@word("R.macro")
+def _macro(cx: Context, *, hygienic: object = True) -> object:
+    return _decorator("R.macro", hygienic=hygienic)
+
+
+@word("T.macro")
+def _tir_macro(cx: Context, *, hygienic: object = True) -> object:
+    return _decorator("T.macro", hygienic=hygienic)
+
+
+@word("T.inline")
+def _inline(cx: Context) -> object:
+    return _decorator("T.inline")
+
+
 @word("R.function")
 def _function(
     cx: Context, *, pure: object = True, private: object = False, check_well_formed: object = True

@@ -7,7 +7,8 @@ from tvmscript.ir import BinaryOp, dtypes
 from tvmscript.parser.arithmetic import run_python, scalar_operands, unfolded
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE
-from tvmscript.parser.values import Unnamed, as_dtype, wrong_value
+from tvmscript.parser.tir_values import NewVariable, new_variable, tir_dtype
+from tvmscript.parser.values import expect, wrong_value
 from tvmscript.parser.vocabulary.table import word
 
 _FOLDING = {
@@ -28,11 +29,20 @@ _LARGEST_FLOAT = {
     "bfloat16": float.fromhex("0x1.fep127"),
     "float32": float.fromhex("0x1.fffffep127"),
     "float64": sys.float_info.max,
+    "float8_e4m3fn": 448.0,
+    "float8_e5m2": 57344.0,
+    "float6_e2m3fn": 7.5,
+    "float6_e3m2fn": 28.0,
+    "float4_e2m1fn": 6.0,
 }
 
 
 def _constant(cx: Context, dtype: str, value: object) -> ir.PrimExpr:
     span = cx.builder.loc
+    if isinstance(value, ir.StringImm) and dtype == "uint32":
+        return value  # the number of an LLVM intrinsic, which we keep as its name
+    if dtypes.element(dtype) != dtype or not dtypes.is_number(dtype):
+        return ir.cast(cx.scalar(value), dtype, span)
     if dtypes.is_float(dtype):
         if isinstance(value, (int, float)) or value in ("inf", "-inf", "nan"):
             return ir.FloatImm(run_python(float, value), dtype, span=span)
@@ -44,11 +54,11 @@ def _constant(cx: Context, dtype: str, value: object) -> ir.PrimExpr:
     return ir.cast(cx.scalar(value), dtype, span)
 
 
-def _declare_dtype(dtype: str) -> None:
-    @word(f"T.{dtype}", bare=ir.PrimType(dtype))
+def _declare_dtype(dtype: str, *aliases: str) -> None:
+    @word(f"T.{dtype}", *aliases, bare=ir.PrimType(dtype))
     def convert(cx: Context, expr: object = None) -> object:
         if expr is None:
-            return Unnamed(lambda name: cx.declare_size(name, dtype))
+            return new_variable(cx, dtype)
         return _constant(cx, dtype, expr)
 
 
@@ -62,25 +72,43 @@ def _declare_operation(op: BinaryOp) -> None:
         return ir.binary(op, *scalar_operands(cx, op, a, b), cx.builder.loc)
 
 
-for _dtype in dtypes.NUMERIC:
-    _declare_dtype(_dtype)
+for _dtype in dtypes.NAMED:
+    _declare_dtype(_dtype, *(["T.boolean"] if _dtype == "bool" else []))
 for _op in BinaryOp:
     _declare_operation(_op)
 
 
 @word("T.IntImm", "T.FloatImm")
 def _immediate(cx: Context, dtype: object, value: object) -> ir.PrimExpr:
-    return _constant(cx, as_dtype(dtype), value)
+    return _constant(cx, tir_dtype(dtype), value)
 
 
 @word("T.Cast")
 def _exact_cast(cx: Context, dtype: object, value: object) -> ir.Cast:
-    return ir.Cast(cx.scalar(value), as_dtype(dtype), span=cx.builder.loc)
+    source, target = cx.scalar(value), tir_dtype(dtype)
+    is_numeric = dtypes.is_number(source.dtype) and dtypes.is_number(target)
+    if not is_numeric or dtypes.lanes(source.dtype) != dtypes.lanes(target):
+        raise BAD_VALUE.error(f"{source.dtype} cannot be cast to {target}")
+    return ir.Cast(source, target, span=cx.builder.loc)
+
+
+@word("T.Var")
+def _variable(cx: Context, name: object = "", dtype: object = "int32") -> NewVariable:
+    return new_variable(cx, tir_dtype(dtype))
+
+
+@word("T.Let")
+def _let(cx: Context, expr: object, where: object) -> ir.Let:
+    bindings = list(expect(where, dict, "a dict").items())
+    if len(bindings) != 1:
+        raise BAD_VALUE.error("`T.Let` binds one variable")
+    var, span = expect(bindings[0][0], ir.PrimVar, "a variable"), cx.builder.loc
+    return ir.Let(ir.cast(cx.scalar(bindings[0][1]), var.dtype), var, cx.scalar(expr), span=span)
 
 
 @word("T.cast")
 def _cast(cx: Context, value: object, dtype: object) -> ir.PrimExpr:
-    return ir.cast(cx.scalar(value), as_dtype(dtype), cx.builder.loc)
+    return ir.cast(cx.scalar(value), tir_dtype(dtype), cx.builder.loc)
 
 
 @word("T.Not", "T.BitwiseNot")
@@ -92,7 +120,7 @@ def _exact_not(cx: Context, a: object) -> ir.Not:
 
 
 @word("T.bitwise_not")
-def _invert(cx: Context, x: object) -> ir.PrimExpr:
+def _invert(cx: Context, x: object, *, dtype: object = None) -> ir.PrimExpr:
     return ir.invert(cx.scalar(x), cx.builder.loc)
 
 
@@ -134,7 +162,7 @@ def _ceildiv(cx: Context, lhs: object, rhs: object) -> ir.PrimExpr:
 
 
 @word("T.abs")
-def _abs(cx: Context, x: object) -> ir.PrimExpr:
+def _abs(cx: Context, x: object, *, dtype: object = None) -> ir.PrimExpr:
     value, span = cx.scalar(x), cx.builder.loc
     if isinstance(value, (ir.IntImm, ir.FloatImm)):
         return ir.const(abs(value.value), value.dtype, span)
@@ -147,6 +175,8 @@ def _abs(cx: Context, x: object) -> ir.PrimExpr:
 
 
 def _limits(dtype: str) -> tuple[float, float]:
+    if dtype not in _LARGEST_FLOAT and not dtype.startswith(("int", "uint", "bool")):
+        raise BAD_VALUE.error(f"the limits of {dtype} are not known")
     if dtypes.is_float(dtype):
         return -_LARGEST_FLOAT[dtype], _LARGEST_FLOAT[dtype]
     return dtypes.limits(dtype)
@@ -154,14 +184,14 @@ def _limits(dtype: str) -> tuple[float, float]:
 
 @word("T.min_value")
 def _min_value(cx: Context, dtype: object) -> ir.PrimExpr:
-    return _constant(cx, as_dtype(dtype), _limits(as_dtype(dtype))[0])
+    return _constant(cx, tir_dtype(dtype), _limits(tir_dtype(dtype))[0])
 
 
 @word("T.max_value")
 def _max_value(cx: Context, dtype: object) -> ir.PrimExpr:
-    return _constant(cx, as_dtype(dtype), _limits(as_dtype(dtype))[1])
+    return _constant(cx, tir_dtype(dtype), _limits(tir_dtype(dtype))[1])
 
 
 @word("T.infinity")
 def _infinity(cx: Context, dtype: object) -> ir.PrimExpr:
-    return _constant(cx, as_dtype(dtype), float("inf"))
+    return _constant(cx, tir_dtype(dtype), float("inf"))

@@ -39,7 +39,8 @@ _NATIVE_WORDS = {
     "cluster", "cta", "wg", "warpgroup", "warp", "thread",
     "scope_id", "cluster_id", "cta_id", "cta_id_in_cluster", "cta_id_in_pair", "warpgroup_id",
     "warp_id", "warp_id_in_wg", "thread_id", "thread_id_in_wg", "lane_id", "static_assert",
-    "S", "R", "Iter", "TileLayout", "ComposeLayout",
+    "S", "R", "Iter", "TileLayout", "ComposeLayout", "device_entry", "tmem", "wg_reg_tile",
+    "decl_scalar",
 }  # fmt: skip
 
 

@@ -1,38 +1,38 @@
-"""The words for TIR's loops, blocks and buffers."""
+"""The words for TIR's loops, blocks and simple statements."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tvmscript import ir
-from tvmscript.builder import BlockFrame, BodyFrame, ForFrame, PrimFuncFrame
-from tvmscript.diagnostics import did_you_mean
+from tvmscript.builder import BlockFrame, BodyFrame, ForFrame
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE, unsupported
+from tvmscript.parser.tir_values import operand, tir_dtype
 from tvmscript.parser.values import (
-    BufferType,
-    Data,
     Let,
     Loops,
     Remap,
     Unnamed,
     as_attrs,
-    as_dtype,
     as_sequence,
     expect,
     wrong_value,
 )
 from tvmscript.parser.vocabulary.definitions import add_attrs
 from tvmscript.parser.vocabulary.table import WORDS, word
-from tvmscript.parser.vocabulary.types import as_size
 
 WORDS["T.let"] = Let()
 
 
 def _loop(
-    cx: Context, kind: ir.LoopKind, bounds: Sequence[object], thread: str | None, attrs: object
+    cx: Context,
+    kind: ir.LoopKind,
+    bounds: Sequence[object],
+    thread: str | None,
+    attrs: object,
+    dtype: object = None,
 ) -> Loops:
-    start = cx.scalar(bounds[0], "a bound")
-    stop, step = (None if each is None else cx.scalar(each, "a bound") for each in bounds[1:])
+    start = _bound(cx, bounds[0], dtype)
+    stop, step = (None if each is None else _bound(cx, each, dtype) for each in bounds[1:])
     annotations = None if attrs is None else as_attrs(attrs)
 
     def frame(names: Sequence[str]) -> ForFrame:
@@ -41,6 +41,20 @@ def _loop(
         )
 
     return Loops(1, frame)
+
+
+def _bound(cx: Context, value: object, dtype: object) -> ir.PrimExpr:
+    bound = cx.scalar(value, "a bound")
+    return bound if dtype is None else ir.cast(bound, tir_dtype(dtype), cx.builder.loc)
+
+
+def _with_unrolling(annotations: object, unroll: object) -> object:
+    if unroll is None:
+        return annotations
+    if expect(unroll, int, "True, False or a count") < 1 and unroll is not False:
+        raise BAD_VALUE.error("a loop is unrolled at least once")
+    hint = {"disable_unroll": True} if unroll is False else {"pragma_unroll": unroll}
+    return as_attrs(annotations or {}) | hint
 
 
 def _declare_loop(kind: ir.LoopKind) -> None:
@@ -52,8 +66,11 @@ def _declare_loop(kind: ir.LoopKind) -> None:
         *,
         annotations: object = None,
         step: object = None,
+        unroll: object = None,
+        dtype: object = None,
     ) -> Loops:
-        return _loop(cx, kind, (start, stop, step), None, annotations)
+        attrs = _with_unrolling(annotations, unroll)
+        return _loop(cx, kind, (start, stop, step), None, attrs, dtype)
 
 
 for _kind in set(ir.LoopKind) - {ir.LoopKind.THREAD_BINDING}:
@@ -67,9 +84,12 @@ def range_loop(
     step: object = None,
     *,
     annotations: object = None,
+    unroll: object = None,
+    dtype: object = None,
 ) -> Loops:
     """What `range` means in the head of a TIR loop."""
-    return _loop(cx, ir.LoopKind.SERIAL, (start, stop, step), None, annotations)
+    attrs = _with_unrolling(annotations, unroll)
+    return _loop(cx, ir.LoopKind.SERIAL, (start, stop, step), None, attrs, dtype)
 
 
 @word("T.thread_binding")
@@ -88,9 +108,13 @@ def _thread_binding(
 
 
 @word("T.grid")
-def _grid(cx: Context, first: object, *rest: object) -> Loops:
-    extents = [cx.scalar(extent, "an extent") for extent in (first, *rest)]
-    return Loops(len(extents), lambda names: cx.builder.grid(*extents, names=names))
+def _grid(cx: Context, first: object, *rest: object, dtype: object = None) -> Loops:
+    ranges = []
+    for each in (first, *rest):
+        *start, extent = each if isinstance(each, tuple) and len(each) == 2 else (each,)
+        bounds = [_bound(cx, part, dtype) for part in (*start, extent)]
+        ranges.append(ir.Range(*bounds) if start else bounds[0])
+    return Loops(len(ranges), lambda names: cx.builder.grid(*ranges, names=names))
 
 
 @word("T.sblock")
@@ -136,15 +160,18 @@ def _writes(cx: Context, *regions: object) -> None:
     cx.builder.innermost(BlockFrame, "`T.writes`").writes(*_regions(regions))
 
 
+def _domain(cx: Context, dom: object) -> ir.PrimExpr | ir.Range | tuple[ir.PrimExpr, ir.PrimExpr]:
+    if isinstance(dom, (tuple, list)) and len(dom) == 2:
+        return cx.scalar(dom[0]), cx.scalar(dom[1])
+    return dom if isinstance(dom, ir.Range) else cx.scalar(dom, "an extent, or a start and a stop")
+
+
 def _declare_axis(kind: ir.AxisKind, *aliases: str) -> None:
     @word(f"T.axis.{kind}", *aliases)
-    def axis(cx: Context, dom: object, binding: object) -> Unnamed:
+    def axis(cx: Context, dom: object, binding: object, dtype: object = "int32") -> Unnamed:
         block, value = cx.builder.innermost(BlockFrame, "an axis"), cx.scalar(binding)
-        if isinstance(dom, (tuple, list)) and len(dom) == 2:
-            bounds = cx.scalar(dom[0]), cx.scalar(dom[1])
-            return Unnamed(lambda name: block.axis(kind, bounds, value, name))
-        extent = cx.scalar(dom, "an extent, or a start and a stop")
-        return Unnamed(lambda name: block.axis(kind, extent, value, name))
+        domain, least = _domain(cx, dom), tir_dtype(dtype)
+        return Unnamed(lambda name: block.axis(kind, domain, value, name, least))
 
 
 _declare_axis(ir.AxisKind.SPATIAL, "T.axis.S")
@@ -162,127 +189,32 @@ def _remap(cx: Context, kinds: object, bindings: object) -> Remap:
 @word("T.evaluate")
 def evaluate(cx: Context, value: object) -> None:
     """Make a statement of a scalar or of a call."""
-    cx.builder.evaluate(
-        value if isinstance(value, ir.PrimCall) else cx.scalar(value, "a statement")
-    )
+    cx.builder.evaluate(value if isinstance(value, ir.PrimCall) else operand(cx, value))
 
 
 @word("T.bind", "T.Bind")
-def _bind(cx: Context, expr: object) -> Unnamed:
-    value = cx.scalar(expr)
-    return Unnamed(lambda name: cx.builder.let(name, value))
+def _bind(
+    cx: Context, value: object, type_annotation: object = None, *, var: object = None
+) -> Unnamed | ir.PrimVar:
+    bound = operand(cx, value)
+    if var is None:
+        dtype = None if type_annotation is None else tir_dtype(type_annotation)
+        return Unnamed(lambda name: cx.builder.let(name, bound, dtype))
+    declared = expect(var, ir.PrimVar, "a variable")
+    cx.builder.add(ir.Bind(ir.cast(bound, declared.dtype), declared, span=cx.builder.loc))
+    return declared
 
 
-@word("T.handle", bare=ir.PrimType("handle"))
-def _handle(cx: Context, *pointee: object, **storage: object) -> None:
-    raise unsupported("a pointer")
+@word("T.break_loop", "T.Break")
+def _break(cx: Context) -> None:
+    cx.builder.break_()
 
 
-_LAYOUT_DEFAULTS: dict[str, tuple[object, ...]] = {
-    "data": (None,),
-    "strides": (None, (), []),
-    "elem_offset": (None,),
-    "byte_offset": (None,),
-    "align": (-1, 0),
-    "offset_factor": (0,),
-    "layout": (None, "default"),
-    "allocated_addr": (None,),
-    "annotations": (None, {}),
-}
+@word("T.continue_loop", "T.Continue")
+def _continue(cx: Context) -> None:
+    cx.builder.continue_()
 
 
-def _buffer(
-    cx: Context, shape: object, dtype: object, scope: object, layout: dict[str, object]
-) -> ir.Buffer:
-    """A buffer that has no name yet. Ours are compact, so `layout` may hold only defaults."""
-    for option, value in layout.items():
-        if option not in _LAYOUT_DEFAULTS:
-            advice = did_you_mean(option, ["shape", "dtype", "scope", *_LAYOUT_DEFAULTS])
-            raise BAD_VALUE.error(f"a buffer has no option `{option}`", help=advice)
-        if value not in _LAYOUT_DEFAULTS[option]:
-            raise unsupported(f"a buffer with `{option}`")
-    several = shape if isinstance(shape, (tuple, list)) else (shape,)
-    sizes = [as_size(cx, size, "int32") for size in several]
-    return cx.builder.buffer("", sizes, as_dtype(dtype), expect(scope, str, "a scope"))
-
-
-@word("T.Buffer")
-def _buffer_type(
-    cx: Context,
-    /,
-    shape: object,
-    dtype: object = "float32",
-    *,
-    scope: object = "global",
-    **layout: object,
-) -> BufferType:
-    return BufferType(_buffer(cx, shape, dtype, scope, layout))
-
-
-@word("T.match_buffer")
-def _match_buffer(
-    cx: Context,
-    /,
-    param: object,
-    shape: object = None,
-    dtype: object = "float32",
-    *,
-    scope: object = "global",
-    **layout: object,
-) -> Unnamed:
-    if isinstance(param, (ir.BufferRegion, ir.BufferLoad)):
-        raise unsupported("`T.match_buffer` on a region")
-    params = cx.builder.innermost(PrimFuncFrame, "`T.match_buffer`").params
-    if not (isinstance(param, ir.PrimVar) and param.dtype == "handle" and param in params):
-        raise wrong_value("a `T.handle` parameter that is not matched yet", param)
-    buffer, position = _buffer(cx, shape, dtype, scope, layout), params.index(param)
-
-    def declare(name: str) -> object:
-        params[position] = replace(buffer, name=name)
-        return params[position]
-
-    return Unnamed(declare)
-
-
-def _declare_allocation(path: str, default_scope: str, *, owned: bool = False) -> None:
-    @word(path)
-    def allocate(
-        cx: Context,
-        /,
-        shape: object,
-        dtype: object = "float32",
-        *,
-        scope: object = default_scope,
-        **layout: object,
-    ) -> Unnamed:
-        buffer = _buffer(cx, shape, dtype, scope, layout)
-        hold = cx.builder.block_alloc if owned else cx.builder.alloc
-        return Unnamed(lambda name: hold(replace(buffer, name=name)))
-
-
-_declare_allocation("T.alloc_buffer", "global")
-_declare_allocation("T.alloc_local", "local")
-_declare_allocation("T.alloc_shared", "shared")
-_declare_allocation("T.sblock_alloc_buffer", "global", owned=True)
-
-
-@word("T.decl_buffer")
-def _decl_buffer(
-    cx: Context,
-    /,
-    shape: object,
-    dtype: object = "float32",
-    data: object = None,
-    *,
-    elem_offset: object = None,
-    scope: object = "global",
-    **layout: object,
-) -> Unnamed:
-    if data is None:
-        fresh = _buffer(cx, shape, dtype, scope, layout | {"elem_offset": elem_offset})
-        return Unnamed(lambda name: cx.builder.alloc(replace(fresh, name=name)))
-    if not isinstance(data, Data):
-        raise unsupported("a buffer over anything but another buffer's `data`")
-    view = _buffer(cx, shape, dtype, scope, layout)
-    offset = 0 if elem_offset is None else cx.scalar(elem_offset)
-    return Unnamed(lambda name: cx.builder.view(replace(view, name=name), data.buffer, offset))
+@word("T.Return")
+def _return(cx: Context, value: object) -> None:
+    cx.builder.return_(cx.scalar(value))
