@@ -472,6 +472,12 @@ def test_agrees_with_numpy(call, reference, params, dtype):
         np.testing.assert_allclose(result.astype(float), right, rtol=tolerance, atol=tolerance)
 
 
+def test_softplus_keeps_its_precision_far_below_zero():
+    shape, x = t(50, low=-80, high=0)
+    result = compiled("nn.softplus(x)", [(shape, x)])(x)
+    np.testing.assert_allclose(result, np.logaddexp(0, x.astype(float)), rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("call", "params", "bad"),
     [

@@ -15,6 +15,12 @@ def _leaky(x: PrimExpr, slope: ir.Scalar) -> PrimExpr:
     return ir.cast(ir.select(wide > 0, wide, wide * ir.cast(slope, wide.dtype)), x.dtype)
 
 
+def _log1p(x: PrimExpr) -> PrimExpr:
+    """log(1 + x), corrected for the rounding of that sum. Unlike `T.log1p`, it vectorises."""
+    rounded = x + 1
+    return ir.intrinsic("log", rounded) - (rounded - 1 - x) / rounded
+
+
 @operator("relax.nn.leakyrelu", "The value, times `alpha` if it is negative.", data="A tensor.")
 class LeakyRelu:
     class Attrs(NamedTuple):
@@ -80,7 +86,7 @@ class Softplus:
             scaled = x * attrs.beta
             # With the positive part taken out, the exp cannot overflow.
             power = ir.intrinsic("exp", -ir.intrinsic("fabs", scaled))
-            smooth = (ir.maximum(scaled, 0) + ir.intrinsic("log1p", power)) / attrs.beta
+            smooth = (ir.maximum(scaled, 0) + _log1p(power)) / attrs.beta
             return ir.cast(ir.select(scaled > attrs.threshold, x, smooth), out.dtype)
 
         return tabulate(out.shape, element, name="softplus")

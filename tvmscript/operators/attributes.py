@@ -54,17 +54,6 @@ def margins(rank: int) -> Callable[[Any], tuple[int, ...]]:
     return convert
 
 
-def order_of(letters: str) -> Callable[[Any], str]:
-    """A layout: these letters, one for each axis, in any order."""
-
-    def convert(value: Any) -> str:
-        if not isinstance(value, str) or sorted(value) != sorted(letters):
-            raise ValueError(f"the letters {letters} in some order")
-        return value
-
-    return convert
-
-
 def _axis(value: Any) -> int | None:
     if value is not None and type(value) is not int:
         raise ValueError("an integer or None")

@@ -126,7 +126,7 @@ def _transposed(rank: int) -> None:
                 return ir.cast(weight[filters.index(tap)], dtype) * ir.cast(element, dtype)
 
             extents = [sizes[letter] for sizes in (kernel, image) for letter in space]
-            shape = (image["N"], attrs.groups, kernel["O"], *extents)
+            shape = (image["N"], ir.scalar(attrs.groups), kernel["O"], *extents)
             patches = reduce("sum", shape, [width], term, name="patches")
 
             def share(at: ByLetter, k: Index) -> PrimExpr:

@@ -1,6 +1,7 @@
 """Operators that enlarge an image: with a border, or with elements from its channels."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 from tvmscript import ir
@@ -17,7 +18,7 @@ def _reflected(i: PrimExpr, size: PrimExpr) -> PrimExpr:
     return ir.minimum(ir.maximum(i, 0 - i), (size - 1) * 2 - i)
 
 
-_SOURCES = {
+_SOURCES: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
     "reflect": _reflected,
     "replicate": lambda i, size: ir.maximum(ir.minimum(i, size - 1), 0),
     "circular": lambda i, size: i % ir.maximum(size, 1),

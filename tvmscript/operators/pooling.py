@@ -121,29 +121,29 @@ def _sliding(
 
 
 class _Bins(NamedTuple):
-    """An axis cut into `count` bins, which overlap where it does not divide evenly."""
+    """An axis cut into a `number` of bins, which overlap where it does not divide evenly."""
 
     letter: str
     extent: PrimExpr
-    count: PrimExpr
+    number: PrimExpr
 
     @property
     def even_width(self) -> PrimExpr | None:
         """The width of every bin, if they are known to share one."""
-        if self.count is self.extent:
+        if self.number is self.extent:
             return ir.scalar(1)
-        return self.extent // self.count if ir.static(self.extent % self.count) == 0 else None
+        return self.extent // self.number if ir.static(self.extent % self.number) == 0 else None
 
     @property
     def greatest_width(self) -> PrimExpr:
-        return self.extent // self.count + 2 if self.even_width is None else self.even_width
+        return self.extent // self.number + 2 if self.even_width is None else self.even_width
 
     def span(self, position: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
         """The start and the width of one bin."""
         if self.even_width is not None:
             return position * self.even_width, self.even_width
-        start = position * self.extent // self.count
-        return start, ((position + 1) * self.extent + (self.count - 1)) // self.count - start
+        start = position * self.extent // self.number
+        return start, ((position + 1) * self.extent + (self.number - 1)) // self.number - start
 
 
 def _adaptive(rank: int) -> None:
