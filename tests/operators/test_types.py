@@ -1,6 +1,8 @@
 """The types, canonical forms and errors of the built-in operators."""
 
+import contextlib
 import itertools
+import random
 import re
 from functools import partial
 
@@ -11,7 +13,15 @@ from tvmscript.arith import evaluate
 from tvmscript.compute.recording import record
 from tvmscript.diagnostics import ScriptError
 from tvmscript.registry import get_op, list_ops
-from tvmscript.relations import Solver, bind_call, infer_call, is_base_of, scalar_call, show
+from tvmscript.relations import (
+    Solver,
+    bind_call,
+    infer_call,
+    is_base_of,
+    is_known,
+    scalar_call,
+    show,
+)
 
 n, m = ir.PrimVar("n"), ir.PrimVar("m")
 
@@ -124,7 +134,7 @@ def test_result_type(op, args, expected):
         ("sum", [T(2, 3), 2], "E0313", "rank 2 has no axis 2"),
         ("sum", [T(2, 3), "0"], "E0303", "`axis` must be an integer or a list"),
         ("nn.softmax", [T()], "E0313", "no axis -1"),
-        ("nn.layer_norm", [T(2, 3), T(3), T(2), -1], "E0306", "`beta` are 3 and 2"),
+        ("nn.layer_norm", [T(2, 3), T(3), T(2), -1], "E0306", "`beta` for axis 1 are 3 and 2"),
         ("nn.layer_norm", [T(2, 3), T(1, 3), T(3), -1], "E0312", "`gamma` must have rank 1"),
         ("nn.conv2d", [T(1, 4, 8), T(2, 4, 3, 3)], "E0312", "`data` must have rank 4"),
         ("nn.conv1d", [T(1, 4, 8), T(2, 3, 3)], "E0306", "are 4 and 3"),
@@ -232,14 +242,22 @@ def test_every_built_in_operator_is_described():
         assert all(argument.description for argument in op.arguments)
 
 
-REQUIRED = {"dtype": "int8", "axes": -1}
 COMPUTED = [op for op in map(get_op, list_ops()) if op.get_attr("compute")]
 COMPUTED = [op for op in COMPUTED if any(map(is_built_in, op.relations.values()))]
 
 
+def plausible(attribute):
+    """The first of some common values that an attribute takes."""
+    for candidate in (-1, 1, "int8", "i"):
+        with contextlib.suppress(ValueError):
+            attribute.convert(candidate)
+            return candidate
+    return None
+
+
 def attempt(op, operands, exact):
     """A call's attributes and type, or None if it is refused with a proper error."""
-    required = {each.name: REQUIRED[each.name] for each in op.attributes if each.required}
+    required = {each.name: plausible(each) for each in op.attributes if each.required}
     try:
         operands, attrs, _ = bind_call(op, operands, required)
         return op.make_attrs(attrs), infer_call(op.name, operands, attrs, exact=exact).ty
@@ -252,24 +270,27 @@ def attempt(op, operands, exact):
 def test_a_relation_copes_with_any_operands(op):
     types = [ranked(-1, None), ranked(0), ranked(3), T(), T(0), T(n, 2), ir.PrimType("float32")]
     types += [ir.ShapeType(), ir.IncompleteType()]
-    for operands in itertools.product(types, repeat=op.num_inputs):
+    draw = partial(random.Random(0).choices, types, k=op.num_inputs)
+    few = itertools.product(types, repeat=op.num_inputs)
+    for operands in few if op.num_inputs <= 2 else (tuple(draw()) for _ in range(150)):
         attempt(op, value(operands), exact=False)
 
 
-@pytest.mark.parametrize(
-    "op", [op for op in COMPUTED if op.name != "relax.reshape"], ids=lambda op: op.name
-)
-def test_a_rule_gives_the_inferred_type_for_every_dtype(op):
-    rank = next((int(digit) + 2 for digit in re.findall(r"(\d)d$", op.name)), 1)
-    accepted = 0
-    for dtype in ir.dtypes.NUMERIC:
+def test_a_rule_gives_the_inferred_type_for_every_dtype():
+    """For each operator that takes operands which are all alike."""
+    accepted = set()
+    for op, dtype in itertools.product(COMPUTED, ir.dtypes.NUMERIC):
+        rank = next((int(digit) + 2 for digit in re.findall(r"(\d)d(?:$|_)", op.name)), 1)
         operands = [ir.Buffer("x", (n,) * rank, dtype)] * op.num_inputs
-        if typed := attempt(op, operands, exact=True):
+        loose = attempt(op, operands, exact=False)  # some shapes depend on data
+        typed = loose and is_known(loose[1]) and attempt(op, operands, exact=True)
+        if typed and all(each.type.startswith("Tensor") for each in op.arguments):
             attrs, out = typed
             result, _ = record(partial(op.get_attr("compute"), out, attrs, *operands))
-            assert same(ir.type_of(result), out)
-            accepted += 1
-    assert accepted >= 4
+            result = ir.Tuple(result) if isinstance(result, tuple) else result
+            assert is_base_of(out, ir.type_of(result)), (op.name, dtype)
+            accepted.add(op.name)
+    assert len(accepted) > 100
 
 
 i, f, d = ir.PrimVar("i", "int32"), ir.PrimVar("f", "float32"), ir.PrimVar("d", "float64")

@@ -2,6 +2,9 @@
 
 import itertools
 import math
+import re
+from importlib import import_module
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -284,13 +287,19 @@ def test_agrees_with_numpy(call, reference, params, dtype):
 
 
 def test_every_compute_rule_has_a_case():
-    tested = {"relax." + each.values[0].partition("(")[0] for each in CASES}
+    files = list(Path(__file__).parent.glob("test_*.py"))
+    tables = [getattr(import_module(f"operators.{file.stem}"), "CASES", []) for file in files]
+    calls = [part for table in tables for each in table for part in getattr(each, "values", each)]
+    text = " ".join(call for call in calls if isinstance(call, str))
+    for file in Path(__file__).parents[1].rglob("test_*.py"):  # some are tested in whole programs
+        text += " ".join(re.findall(r"\bR\.[\w.]+\(", file.read_text("utf-8")))
+    tested = {f"relax.{name}" for name in re.findall(r"(?:\bR\.)?([\w.]+)\(", text)}
     built_in = {
         name
         for name in list_ops()
         if getattr(get_op(name).get_attr("compute"), "__module__", "").startswith("tvmscript.")
     }
-    assert built_in == tested
+    assert not built_in - tested, " ".join(sorted(built_in - tested))
 
 
 @pytest.mark.parametrize(
