@@ -38,7 +38,7 @@ def infer_call(
     operand_spans: Sequence[Span | None] = (),
     signed: Container[object] = (),
 ) -> Inference:
-    """Type a call in canonical form. If `exact`, a result that is not fully known is an error."""
+    """Type a call in canonical form. If `exact`, only sizes that depend on data may stay open."""
     shapes = ShapeVariables()
     types = [shapes.opened(operand, detached(ir.type_of(operand))) for operand in operands]
     solver = Solver(exact=exact, signed=signed)
@@ -49,7 +49,7 @@ def infer_call(
     ty = solver.resolve(unknown)
     if not (is_satisfied and is_known(ty)) and not isinstance(ty, ir.ErrorType):
         open_parts = [part for part in leaves([ty]) if isinstance(part, ir.IncompleteType)]
-        if exact or ((open_parts or not is_satisfied) and all(map(is_known, types))):
+        if (open_parts or not is_satisfied) and (exact or all(map(is_known, types))):
             given = ", ".join(map(show, types)) or "no operands"
             message = f"{op_spelling(op_name)}: the type of the result cannot be found from {given}"
             raise UNSOLVED.error(message, span)
