@@ -72,7 +72,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
-    for add in (_add_check, _add_print, _add_build, _add_run, _add_registries):
+    for add in (_add_check, _add_explain, _add_print, _add_build, _add_run, _add_registries):
         add(commands)
     options = parser.parse_args(argv)
     if options.command is None:
@@ -109,8 +109,14 @@ def _add_script(parser: argparse.ArgumentParser) -> None:
 
 def _add_check(commands: Any) -> None:
     examples = ["net.py kernels/*.py", "- < net.py"]
-    parser = _command(commands, "check", "report the errors in scripts", examples)
+    parser = _command(commands, "check", "report the errors and warnings in scripts", examples)
     parser.add_argument("files", nargs="+", metavar="FILE", help="a file, or - for standard input")
+
+
+def _add_explain(commands: Any) -> None:
+    summary = "list the diagnostic codes, or show one's rule with a wrong and a right example"
+    parser = _command(commands, "explain", summary, ["", "E0601", "race"])
+    parser.add_argument("code", nargs="?", metavar="CODE", help="a code, or a rule's name")
 
 
 def _add_print(commands: Any) -> None:

@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Mapping
 
 from tvmscript import ir
-from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, did_you_mean
+from tvmscript.diagnostics import (
+    Diagnostic,
+    Rule,
+    ScriptError,
+    Source,
+    did_you_mean,
+    with_spelling_fix,
+)
 from tvmscript.parser.errors import UNKNOWN_VALUE
 from tvmscript.parser.host import Definition, HostReader
 
@@ -47,12 +54,13 @@ def check(
     defines: Mapping[str, object] | None = None,
     dialect: str | None = None,
 ) -> list[Diagnostic]:
-    """The errors in everything that `text` defines, in source order. It never raises."""
+    """The findings in everything that `text` defines, in source order. It never raises."""
     if problem := _dialect_problem(dialect):
         return [UNKNOWN_DIALECT.diagnostic(problem)]
     reader = HostReader(Source(text, filename), defines or {})
     reader.read()
-    return _in_order(each for each in reader.findings if each.code != UNKNOWN_VALUE.code)
+    errors = [each for each in reader.findings if each.code != UNKNOWN_VALUE.code]
+    return _in_order(errors + [found for analyse in reader.analyses for found in analyse()])
 
 
 def _dialect_problem(dialect: str | None) -> str | None:
@@ -84,5 +92,7 @@ def _choose(definitions: list[Definition], name: str | None) -> Definition:
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Each finding once, though a signature may have been read twice."""
-    distinct = {(each.code, each.span, each.message): each for each in diagnostics}
+    distinct = {
+        (each.code, each.span, each.message): with_spelling_fix(each) for each in diagnostics
+    }
     return sorted(distinct.values(), key=lambda each: each.span.start if each.span else 0)
