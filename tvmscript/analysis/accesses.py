@@ -88,6 +88,8 @@ class Survey:
                     space = space.within(Let(statement.var, self._intern(statement.value)))
             elif isinstance(statement, ir.Assert):
                 space = space.within(Guard(self._intern(statement.condition)))
+            elif isinstance(statement, ir.ScopeIds):
+                space = _with_ids(statement, space)
             elif self._exit(statement):
                 return
 
@@ -175,6 +177,8 @@ class Survey:
         match statement:
             case ir.BufferStore() | ir.Bind() | ir.AllocBuffer() | ir.DeclBuffer():
                 return _Exit.NONE
+            case ir.ScopeIds() | ir.TileCall():
+                return _Exit.NONE
             case ir.Evaluate(value):
                 finishes = all(call.op == BARRIER for call in ir.find(value, ir.PrimCall))
                 return _Exit.NONE if finishes else _Exit.FUNCTION
@@ -211,6 +215,15 @@ def _inside_loop(node: ir.For | ir.LaunchThread, space: Space) -> Space | None:
             value = ir.cast(loop.start + turn, loop.var.dtype)
             return space.within(Guard(turn < loop.trips), Let(loop.var, value))
     return space.within(loop)
+
+
+def _with_ids(ids: ir.ScopeIds, space: Space) -> Space:
+    """Each id as a loop. One that depends on an earlier id, as a lane on a thread, is unknown."""
+    earlier = [loop.node for loop in space.loops if isinstance(loop.node, ir.ScopeIds)]
+    if ids.extents is None or any(each.levels & ids.levels for each in earlier):
+        return space
+    pairs = zip(ids.vars, ids.extents, strict=True)
+    return space.within(*(Loop(var, ir.IntImm(0, var.dtype), n, node=ids) for var, n in pairs))
 
 
 def _operands(expr: ir.Node) -> list[tuple[ir.Node, ir.PrimExpr | None]]:

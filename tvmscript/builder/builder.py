@@ -117,13 +117,13 @@ class IRBuilder:
         ty: ir.Type | None = None,
         *,
         output: bool = False,
-    ) -> ir.Var:
+    ) -> ir.Variable:
         """Bind a value: see `BlockBuilder.emit`."""
         return self.block_builder.emit(value, name, ty, output=output)
 
     def match_cast(
         self, value: object, ty: ir.Type, name: str | None = None, *, output: bool = False
-    ) -> ir.Var:
+    ) -> ir.Variable:
         """Bind a value as a `ty`: see `BlockBuilder.match_cast`."""
         return self.block_builder.match_cast(value, ty, name, output=output)
 
@@ -333,7 +333,8 @@ def _is_one_element(buffer: ir.Buffer) -> bool:
     """Whether a buffer is just like that of a mutable scalar."""
     if len(buffer.shape) != 1 or ir.static(buffer.shape[0]) != 1:
         return False
-    is_plain = buffer.is_compact and (buffer.align, buffer.offset_factor) == (64, 1)
+    options = buffer.align, buffer.offset_factor, buffer.layout
+    is_plain = buffer.is_compact and options == (64, 1, None)
     return is_plain and buffer.shape[0].dtype == "int32" and not buffer.allocated_addr
 
 

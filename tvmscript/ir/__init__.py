@@ -35,12 +35,21 @@ from tvmscript.ir.devices import (
     placement_text,
     sharding,
 )
-from tvmscript.ir.native import ComposeLayout, LayoutDigit, ScopeIds, TileCall, TileLayout
+from tvmscript.ir.native import (
+    SCOPE_IDS,
+    SCOPES,
+    ComposeLayout,
+    LayoutDigit,
+    ScopeIds,
+    TileCall,
+    TileLayout,
+)
 from tvmscript.ir.node import Attrs, Expr, Node, Symbol, Type
 from tvmscript.ir.relax import (
     BindingBlock,
     Call,
     Constant,
+    DataflowScalar,
     DataflowVar,
     DtypeValue,
     ExternFunc,
@@ -57,6 +66,7 @@ from tvmscript.ir.relax import (
     TupleGetItem,
     Var,
     VarBinding,
+    Variable,
     type_of,
 )
 from tvmscript.ir.scalars import (
@@ -126,6 +136,8 @@ from tvmscript.ir.types import (
 __all__ = [
     "COMPARISONS",
     "MEANING",
+    "SCOPES",
+    "SCOPE_IDS",
     "AllocBuffer",
     "AnyType",
     "Assert",
@@ -151,6 +163,7 @@ __all__ = [
     "ComposeLayout",
     "Constant",
     "Continue",
+    "DataflowScalar",
     "DataflowVar",
     "DeclBuffer",
     "Device",
@@ -215,6 +228,7 @@ __all__ = [
     "VDevice",
     "Var",
     "VarBinding",
+    "Variable",
     "While",
     "all_of",
     "binary",

@@ -5,8 +5,24 @@ from __future__ import annotations
 from dataclasses import field
 
 from tvmscript.ir.node import Attrs, Node, node
-from tvmscript.ir.scalars import PrimExpr, PrimVar
+from tvmscript.ir.scalars import IntImm, PrimExpr, PrimVar
 from tvmscript.ir.statements import Stmt
+
+SCOPES = ("kernel", "cluster", "pair", "CTA", "warpgroup", "warp", "thread")
+"""The execution scopes, outermost first."""
+SCOPE_IDS = {
+    "cluster_id": ("kernel", "cluster"),
+    "cta_id": ("kernel", "CTA"),
+    "cta_id_in_cluster": ("cluster", "CTA"),
+    "cta_id_in_pair": ("pair", "CTA"),
+    "warpgroup_id": ("CTA", "warpgroup"),
+    "warp_id": ("CTA", "warp"),
+    "warp_id_in_wg": ("warpgroup", "warp"),
+    "thread_id": ("CTA", "thread"),
+    "thread_id_in_wg": ("warpgroup", "thread"),
+    "lane_id": ("warp", "thread"),
+}
+"""For each kind of id, the scope within which it counts and the scope that it numbers."""
 
 
 @node
@@ -31,6 +47,19 @@ class TileLayout(Node):
     shard: tuple[LayoutDigit, ...] = ()
     replica: tuple[LayoutDigit, ...] = ()
     offset: Attrs = field(default_factory=dict)
+
+    @property
+    def is_row_major(self) -> bool:
+        """Whether it plainly leaves the elements in order, with no gaps."""
+        size = 1
+        for digit in reversed(self.shard):
+            extent, stride = digit.extent, digit.stride
+            if not (isinstance(extent, IntImm) and isinstance(stride, IntImm)):
+                return False
+            if (stride.value, digit.axis) != (size, "m"):
+                return False
+            size *= extent.value
+        return not self.replica and not self.offset
 
 
 @node
@@ -59,6 +88,12 @@ class ScopeIds(Stmt):
     preferred: tuple[PrimExpr, ...] | None
     vars: tuple[PrimVar, ...]
     binding_fields = ("vars",)
+
+    @property
+    def levels(self) -> set[str]:
+        """The scopes that it tells apart. Ids that share none vary independently."""
+        outer, inner = map(SCOPES.index, SCOPE_IDS[self.kind])
+        return set(SCOPES[outer + 1 : inner + 1])
 
 
 @node

@@ -219,7 +219,8 @@ class Buffer(Expr, Symbol):
         """Whether its elements lie in row-major order from its data pointer on."""
         offset = self.elem_offset
         at_start = offset is None or (isinstance(offset, IntImm) and offset.value == 0)
-        return at_start and not self.strides and self.layout is None
+        in_order = self.layout is None or getattr(self.layout, "is_row_major", False)
+        return at_start and in_order and not self.strides
 
     def __getitem__(self, indices: Scalar | tuple[Scalar, ...]) -> BufferLoad:
         from tvmscript.ir.construct import load

@@ -159,6 +159,12 @@ builtin(
     "void",
     defaults={"is_load": False, "num_blocks": -1},
 )
+builtin(
+    "print_buffer",
+    "Print a buffer from the device. Its sizes follow.",
+    "buffer_var:Pointer dtype:String is_string:Integer is_scalar:Integer dim_num:Integer ...",
+    "void",
+)
 builtin("tvm_global_barrier_kinit", "Prepare a barrier across all blocks.", "", "void")
 builtin(
     "tvm_thread_allreduce",

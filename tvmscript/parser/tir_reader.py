@@ -63,9 +63,13 @@ class TirReader(BodyReader):
             node.name, is_private=options.is_private, s_tir=options.s_tir
         )
         frame.check_well_formed = options.check_well_formed
+        if options.persistent:
+            frame.attrs["tirx.persistent_kernel"] = True
         with frame:
             cx.prim_func = frame
-            for arg in self.parameters(node):
+            params = self.parameters(node)
+            self._declare_scalars(params)
+            for arg in params:
                 self._parameter(frame, arg)
             if node.returns:
                 self._result(frame, node.returns)
@@ -75,6 +79,14 @@ class TirReader(BodyReader):
         if cx.failures:
             raise Silenced
         return frame
+
+    def _declare_scalars(self, params: Sequence[nodes.Arg]) -> None:
+        """Fix the dtypes of the scalar parameters, since an earlier shape may quote their names."""
+        for arg in params:
+            match arg.annotation:
+                case nodes.Attribute(nodes.Name(), dtype) if dtype in ir.dtypes.NUMERIC:
+                    self.at(arg)
+                    self.cx.size(arg.arg, dtype)
 
     def _parameter(self, frame: PrimFuncFrame, arg: nodes.Arg) -> None:
         cx = self.cx

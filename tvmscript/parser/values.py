@@ -87,6 +87,7 @@ class Decorator:
     s_tir: bool = False
     check_well_formed: bool = True
     hygienic: bool = True
+    persistent: bool = False
 
 
 @dataclass(slots=True, eq=False)

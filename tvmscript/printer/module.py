@@ -69,6 +69,8 @@ class _ScriptWriter:
         for alias, package in (("I", "ir"), ("T", "tirx"), ("R", "relax")):
             if any(f"{before}{alias}." in text for before in ' @(["'):
                 imports.append(f"# from tvm.script import {package} as {alias}")
+        if " @ Axis." in text:
+            imports.append("# from tvm.tirx.layout import Axis")
         sizes = [assign(name, call("TypeVar", string(name))) for name in self._type_var_names]
         return render([*imports, "", *sizes, text])
 

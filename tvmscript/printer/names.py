@@ -9,7 +9,7 @@ from itertools import count
 from tvmscript import ir
 
 # What printed scripts refer to themselves.
-_RESERVED = frozenset({"I", "R", "T", "Module", "TypeVar", "cls", "float", "range"})
+_RESERVED = frozenset({"I", "R", "T", "Axis", "Module", "TypeVar", "cls", "float", "range"})
 
 
 def is_identifier(name: str) -> bool:

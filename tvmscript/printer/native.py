@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tvmscript import ir
@@ -25,37 +25,39 @@ from tvmscript.printer.names import is_identifier
 if TYPE_CHECKING:
     from tvmscript.printer.scalars import Scalars
 
+ExprPrinter = Callable[[ir.PrimExpr], Doc]
+
 _SCOPE_PREFIXES = {"thread": "tile", "warpgroup": "wg"}
 
 
-def layout(node: ir.Node, scalars: Scalars) -> Doc:
+def layout(node: ir.Node, expr: ExprPrinter) -> Doc:
     """The value of a buffer's `layout=`."""
     if isinstance(node, ir.ComposeLayout):
         lengths = map(str, (node.per_element, node.swizzle_len, node.atom_len))
         inner = None if node.swizzle_inner else "False"
-        return call("T.ComposeLayout", *lengths, _tile(node.tile, scalars), swizzle_inner=inner)
+        return call("T.ComposeLayout", *lengths, _tile(node.tile, expr), swizzle_inner=inner)
     if not isinstance(node, ir.TileLayout):
         raise TypeError(f"a {type(node).__name__} is not a layout")
-    return _tile(node, scalars) if node.shard or node.replica or node.offset else "None"
+    return _tile(node, expr) if node.shard or node.replica or node.offset else "None"
 
 
-def _tile(tile: ir.TileLayout, scalars: Scalars) -> Doc:
-    parts = [_digits("T.S", tile.shard, scalars)]
+def _tile(tile: ir.TileLayout, expr: ExprPrinter) -> Doc:
+    parts = [_digits("T.S", tile.shard, expr)]
     if tile.replica:
-        parts += [" + ", _digits("T.R", tile.replica, scalars)]
+        parts += [" + ", _digits("T.R", tile.replica, expr)]
     for axis, offset in tile.offset.items():
-        parts += [" + ", operand(_on_axis(offset, axis, scalars), Precedence.PRODUCT)]
+        parts += [" + ", operand(_on_axis(offset, axis, expr), Precedence.PRODUCT)]
     return call("T.TileLayout", phrase(*parts))
 
 
-def _digits(name: str, digits: Sequence[ir.LayoutDigit], scalars: Scalars) -> Doc:
-    extents = tuple_of(scalars.expr(digit.extent) for digit in digits)
-    strides = tuple_of(_on_axis(digit.stride, digit.axis, scalars) for digit in digits)
+def _digits(name: str, digits: Sequence[ir.LayoutDigit], expr: ExprPrinter) -> Doc:
+    extents = tuple_of(expr(digit.extent) for digit in digits)
+    strides = tuple_of(_on_axis(digit.stride, digit.axis, expr) for digit in digits)
     return subscript(name, [phrase(extents, ":", strides)])
 
 
-def _on_axis(step: ir.PrimExpr, axis: str, scalars: Scalars) -> Doc:
-    doc = scalars.expr(step)
+def _on_axis(step: ir.PrimExpr, axis: str, expr: ExprPrinter) -> Doc:
+    doc = expr(step)
     return doc if axis == "m" else phrase(operand(doc, Precedence.ATOM), f" @ Axis.{axis}")
 
 

@@ -1,6 +1,6 @@
 """The device functions, by their names under `T`. `device` and `signature` explain the notation."""
 
-_SHUFFLE = "mask:int var:any {}:int width:int -> var"
+_SHUFFLE = "mask:int var:element {}:int width:int -> var"
 _DESCRIPTOR = "desc:address addr:address ldo:int sdo:int swizzle:int"
 _PRODUCT = "M:int N:int K:int trans_a:int trans_b:int n_cta_groups:int=1 neg_a=False neg_b=False"
 _OPERAND_DTYPES = "desc:address ; d_dtype:str a_dtype:str b_dtype:str"
@@ -110,7 +110,7 @@ CALLS: dict[str, tuple[str, str]] = {
         "Load a warp's matrices, by pointers and offsets.",
     ),
     "s_tir.cp_async_raw": (f"dtype:str {_ASYNC_COPY}", "Start a copy to shared memory."),
-    "s_tir.ldg32": ("reg guard:int addr:any local_addr:int -> reg", "A guarded 32-bit load."),
+    "s_tir.ldg32": ("reg guard:int addr:element local_addr:int -> reg", "A guarded 32-bit load."),
     # CUDA: the rest
     "cuda.func_call": (
         "func_name:str *args:any ; source_code:str return_type:str=void lazy_args:int? "
@@ -187,7 +187,7 @@ CALLS: dict[str, tuple[str, str]] = {
         "d:any index_d:int a:any index_a:int b:any index_b:int c:any index_c:int", "d = a b + c.",
     ),
     **{
-        f"{prefix}_shuffle{suffix}": (f"var:any {by}:int -> var", f"A value of {lane} lane.")
+        f"{prefix}_shuffle{suffix}": (f"var:element {by}:int -> var", f"A value of {lane} lane.")
         for prefix in ("metal.simd", "webgpu.subgroup")
         for suffix, by, lane in (
             ("", "lane", "another"), ("_up", "delta", "a lower"), ("_down", "delta", "a higher"),

@@ -26,6 +26,7 @@ _PARAMETER = re.compile(r"(\*?)(\w+)(?::([\w|]+))?(\?|=.*)?")
 _REQUIRED = object()
 _KINDS: dict[str, tuple[str, Callable[[str], bool]]] = {
     "number": ("a number", dtypes.is_number),
+    "element": ("a number, or a buffer that holds one", dtypes.is_number),
     "int": ("an integer", lambda dtype: dtypes.is_integer(dtype) or dtype == "bool"),
     "address": ("a pointer", lambda dtype: dtypes.is_pointer(dtype) or dtypes.is_integer(dtype)),
     "str": ("a string", lambda dtype: dtype == "string"),
@@ -125,7 +126,9 @@ def _scalar(
     kind, what = parameter.kind, f"`{parameter.name}` of `{callee}`"
     if isinstance(value, ir.Buffer) and kind in ("address", "any"):
         return value
-    scalar = as_scalar(value, span)
+    if isinstance(value, ir.Buffer) and kind == "element":
+        value = ir.load(value, [ir.IntImm(0, "int32")], span)
+    scalar = _as_scalar(value, span)
     wanted, accepts = _KINDS.get(kind, _KINDS["str"])
     if scalar is None or not accepts(scalar.dtype):
         raise BAD_ARGUMENT.error(f"{what} must be {wanted}, not {noun(value)}")
@@ -134,7 +137,7 @@ def _scalar(
     return scalar
 
 
-def as_scalar(value: object, span: Span | None) -> ir.PrimExpr | None:
+def _as_scalar(value: object, span: Span | None) -> ir.PrimExpr | None:
     """A scalar, a string or a number as an expression, typed as in a script. Otherwise None."""
     if isinstance(value, str):
         return ir.StringImm(value, span=span)

@@ -1,8 +1,8 @@
 """The words of native GPU TIRx. This is imported only once a script uses one."""
 
 from tvmscript.parser.native import scopes  # noqa: F401 (importing declares its words)
-from tvmscript.parser.native.layouts import stated_layout
+from tvmscript.parser.native.layouts import placed
 from tvmscript.parser.native.operators import find
-from tvmscript.parser.native.views import BUFFER_ATTRIBUTES
+from tvmscript.parser.native.views import buffer_member
 
-__all__ = ["BUFFER_ATTRIBUTES", "find", "stated_layout"]
+__all__ = ["buffer_member", "find", "placed"]

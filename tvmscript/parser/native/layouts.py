@@ -177,6 +177,16 @@ def stated_layout(
     return None if ir.fingerprint(layout) == ir.fingerprint(default) else layout
 
 
+def placed(cx: Context, buffer: ir.Buffer, layout: object, address: object) -> ir.Buffer:
+    """A buffer with the options `layout` and `allocated_addr`."""
+    parts = address if isinstance(address, (tuple, list)) else [address]
+    return replace(
+        buffer,
+        layout=stated_layout(cx, layout, buffer.shape, buffer.scope),
+        allocated_addr=tuple(integer(cx, part, "an address") for part in parts),
+    )
+
+
 for _name in ("S", "R"):
     WORDS[f"T.{_name}"] = WORDS[f"tvm.tirx.layout.{_name}"] = _Digits(f"T.{_name}")
 for _name in _AXES:

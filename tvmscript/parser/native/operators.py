@@ -6,7 +6,9 @@ from functools import cache
 from tvmscript import ir
 from tvmscript.diagnostics import did_you_mean
 from tvmscript.parser.context import Context
+from tvmscript.parser.errors import BAD_VALUE
 from tvmscript.parser.native.layouts import unknown_axis
+from tvmscript.parser.tir_values import tir_dtype
 from tvmscript.parser.values import UNKNOWN, Closure, Custom, Namespace, Word, expect, wrong_value
 from tvmscript.parser.vocabulary.table import UNKNOWN_WORD, WORDS, word
 from tvmscript.registry import find_op, get_op, list_ops
@@ -148,6 +150,21 @@ def _wait_until(
     value = cx.builder.load(dst, [0]) if isinstance(dst, ir.Buffer) else dst
     test = predicate.function(cx, value) if isinstance(predicate, Closure) else predicate
     return _build(cx, "tirx.cuda.wait_until", (value, ptr, test, *args), kwargs)
+
+
+@word("T.s_tir.cp_async_raw.legacy")
+def _copy_by_offsets(cx: Context, /, *args: object, dtype: object = "int8") -> object:
+    """`T.s_tir.cp_async_raw`, with each offset folded into its pointer."""
+    if args and isinstance(args[0], str):
+        dtype, args = args[0], args[1:]
+    if len(args) != 5:
+        raise BAD_VALUE.error("this copy takes two pointers, each with an offset, and a size")
+    element = ir.StringImm(tir_dtype(dtype))
+    dst, src = (
+        cx.builder.intrinsic("tirx.tvm_access_ptr", element, *map(cx.scalar, place), 1, 1)
+        for place in (args[:2], args[2:4])
+    )
+    return _build(cx, "tirx.s_tir.cp_async_raw", (element, dst, 0, src, 0, args[4]), {})
 
 
 @word("T.cuda.sm100_2sm_leader_smem_addr")

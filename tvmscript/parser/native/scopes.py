@@ -5,13 +5,13 @@ from fractions import Fraction
 from itertools import pairwise
 
 from tvmscript import ir
-from tvmscript.builder import BodyFrame, layouts
+from tvmscript.builder import AttrFrame, BodyFrame, layouts
 from tvmscript.diagnostics import Rule
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE
-from tvmscript.parser.native.layouts import integer
-from tvmscript.parser.values import as_dtype, as_sequence, expect
-from tvmscript.parser.vocabulary.table import word
+from tvmscript.parser.native.layouts import integer, warpgroup_rows
+from tvmscript.parser.values import Mutable, Unnamed, Word, as_dtype, as_sequence, expect
+from tvmscript.parser.vocabulary.table import WORDS, word
 
 BAD_SCOPE_ID = Rule(
     "E0490", "scope-id", "A scope id has up to three extents, or one for warps and lanes."
@@ -20,27 +20,14 @@ SCOPE_SIZES = Rule(
     "E0491", "scope-sizes", "The extents of a kernel's scope ids must describe one launch."
 )
 
-_KINDS = {
-    "cluster_id": ("kernel", "cluster", 3),
-    "cta_id": ("kernel", "CTA", 3),
-    "cta_id_in_cluster": ("cluster", "CTA", 3),
-    "cta_id_in_pair": ("pair", "CTA", 1),
-    "warpgroup_id": ("CTA", "warpgroup", 1),
-    "warp_id": ("CTA", "warp", 1),
-    "warp_id_in_wg": ("warpgroup", "warp", 1),
-    "thread_id": ("CTA", "thread", 3),
-    "thread_id_in_wg": ("warpgroup", "thread", 1),
-    "lane_id": ("warp", "thread", 1),
-}
-"""For each word: the outer scope, the scope that it numbers, and the most extents it may have."""
-_OUTERMOST_FIRST = ("kernel", "cluster", "pair", "CTA", "warpgroup", "warp", "thread")
+_NUMBERED_IN_3D = ("cluster_id", "cta_id", "cta_id_in_cluster", "thread_id")
 
 
 def _extents(cx: Context, kind: str, given: object) -> tuple[ir.PrimExpr, ...] | None:
     if given is None:
         return None
     extents = tuple(integer(cx, each, "an extent") for each in as_sequence(given, "a list"))
-    if not 1 <= len(extents) <= (most := _KINDS[kind][2]):
+    if not 1 <= len(extents) <= (most := 3 if kind in _NUMBERED_IN_3D else 1):
         wanted = "one extent" if most == 1 else f"1 to {most} extents"
         raise BAD_SCOPE_ID.error(f"`T.{kind}` takes {wanted}, not {len(extents)}")
     return extents
@@ -69,9 +56,9 @@ def _earlier(cx: Context) -> Iterator[ir.ScopeIds]:
 
 def _check_sizes(declarations: list[ir.ScopeIds]) -> None:
     """Each constant extent is a ratio between two scopes. All must agree, and be whole."""
-    sizes = {scope: {scope: Fraction(1)} for scope in _OUTERMOST_FIRST}
+    sizes = {scope: {scope: Fraction(1)} for scope in ir.SCOPES}
     for each in declarations:
-        outer, inner, _ = _KINDS[each.kind]
+        outer, inner = ir.SCOPE_IDS[each.kind]
         count = ir.static(layouts.size_of(each.extents)) if each.extents else None
         if count is None or count < 1:
             continue
@@ -84,7 +71,7 @@ def _check_sizes(declarations: list[ir.ScopeIds]) -> None:
         scale = known[outer] / count / added[inner]
         known |= {scope: size * scale for scope, size in added.items()}
         sizes |= dict.fromkeys(added, known)
-        ordered = [scope for scope in _OUTERMOST_FIRST if scope in known and scope != "pair"]
+        ordered = [scope for scope in ir.SCOPES if scope in known and scope != "pair"]
         for big, small in pairwise(ordered):
             if (ratio := known[big] / known[small]).denominator != 1:
                 raise SCOPE_SIZES.error(f"by these ids, a {big} has {ratio} {small}s")
@@ -105,7 +92,7 @@ def _declare_word(kind: str) -> None:
     word(f"T.{kind}")(in_pair if "pair" in kind else of_ctas if "cta" in kind else plain)
 
 
-for _kind in _KINDS:
+for _kind in ir.SCOPE_IDS:
     _declare_word(_kind)
 
 
@@ -113,10 +100,39 @@ for _kind in _KINDS:
 def _scope_id(
     cx: Context, extents: object, parent: object, cur: object, dtype: object = "int32"
 ) -> object:
-    for kind, (outer, inner, _) in _KINDS.items():
+    for kind, (outer, inner) in ir.SCOPE_IDS.items():
         if (parent, cur) == (outer.lower(), inner.lower()):
             return _declare(cx, kind, extents, None, dtype)
     raise BAD_SCOPE_ID.error(f"there is no id of a {cur!r} within a {parent!r}")
+
+
+@word("T.device_entry")
+def _device_entry(cx: Context) -> AttrFrame:
+    return cx.builder.attr({"tirx.device_entry": cx.scalar(True)})
+
+
+@word("T.tmem")
+def _tensor_memory(cx: Context, /, *args: object, **kwargs: object) -> object:
+    return _call(cx, "T.alloc_buffer", *args, **{"scope": "tmem", **kwargs})
+
+
+@word("T.wg_reg_tile")
+def _register_tile(cx: Context, elem_per_thread: object, dtype: object = "float32") -> object:
+    layout = warpgroup_rows(cx, elem_per_thread)
+    return _call(cx, "T.alloc_local", (128, elem_per_thread), dtype, layout=layout)
+
+
+@word("T.decl_scalar")
+def _declared_scalar(
+    cx: Context, dtype: object, data: object, scope: object, *offsets: object, **offset: object
+) -> Unnamed:
+    view = _call(cx, "T.decl_buffer", (1,), dtype, data, None, *offsets, scope=scope, **offset)
+    declare = expect(view, Unnamed, "a view").declare
+    return Unnamed(lambda name: Mutable(expect(declare(name), ir.Buffer, "a buffer")))
+
+
+def _call(cx: Context, path: str, /, *args: object, **kwargs: object) -> object:
+    return expect(WORDS[path], Word, "a word").function(cx, *args, **kwargs)
 
 
 @word("T.static_assert")

@@ -8,26 +8,18 @@ from math import prod
 
 from tvmscript import ir
 from tvmscript.arith import Analyzer, Truth
-from tvmscript.builder import BodyFrame, layouts, region
+from tvmscript.builder import layouts
 from tvmscript.builder.layouts import Group, Layout
 from tvmscript.diagnostics import Rule
 from tvmscript.parser.context import Context
 from tvmscript.parser.native.layouts import integer, layout_of, stated_layout
-from tvmscript.parser.values import Custom, Word, as_dtype, as_int, as_sequence, expect
+from tvmscript.parser.tir_values import part_of, tir_dtype
+from tvmscript.parser.values import Custom, Word, as_int, as_sequence, expect
 
 BAD_VIEW = Rule("E0481", "view", "A view must fit the shape and the layout of its buffer.")
 
 _WHOLE = slice(None)
 _AXIS_GROUP = re.compile(r"\(([^)]*)\)|(\S+)")
-
-
-def _offset_of(cx: Context, buffer: ir.Buffer) -> ir.PrimExpr:
-    """Where a buffer starts after its data pointer. For a view, its declaration says."""
-    bodies = (frame.statements for frame in cx.builder.frames[::-1] if isinstance(frame, BodyFrame))
-    for statement in (each for body in bodies for each in reversed(body)):
-        if isinstance(statement, ir.DeclBuffer) and statement.buffer is buffer:
-            return statement.elem_offset
-    return cx.scalar(0) if buffer.elem_offset is None else buffer.elem_offset
 
 
 def _declare(
@@ -49,12 +41,13 @@ def _declare(
         allocated_addr=source.allocated_addr if source.scope == "tmem" else (),
         span=cx.builder.loc,
     )
-    return cx.builder.view(view, source, _offset_of(cx, source) if offset is None else offset)
+    start = cx.builder.elem_offset(source) if offset is None else offset
+    return cx.builder.view(view, source, start)
 
 
 def _view(buffer: ir.Buffer, cx: Context, /, *args: object, layout: object = None) -> ir.Buffer:
     if len(args) == 1 and isinstance(args[0], (str, Word)) and layout is None:
-        return _retyped(cx, buffer, as_dtype(args[0]))
+        return _retyped(cx, buffer, tir_dtype(args[0]))
     shape = [integer(cx, size, "a size") for size in args]
     open_sizes = [at for at, size in enumerate(shape) if ir.static(size) == -1]
     if len(open_sizes) > 1:
@@ -74,7 +67,7 @@ def _retyped(cx: Context, buffer: ir.Buffer, dtype: str) -> ir.Buffer:
 
     shape = [*buffer.shape[:-1], scaled(buffer.shape[-1])]
     layout = layouts.repacked(layout_of(cx, buffer), old, new)
-    return _declare(cx, buffer, shape, layout, dtype, scaled(_offset_of(cx, buffer)))
+    return _declare(cx, buffer, shape, layout, dtype, scaled(cx.builder.elem_offset(buffer)))
 
 
 def _required_layout(cx: Context, buffer: ir.Buffer) -> Layout:
@@ -107,7 +100,7 @@ def _regrouped(
     shift: ir.PrimExpr | None = None,
 ) -> ir.Buffer:
     """A view with other digits, which starts `shift` elements further on."""
-    layout, offset = layout_of(cx, buffer), _offset_of(cx, buffer)
+    layout, offset = layout_of(cx, buffer), cx.builder.elem_offset(buffer)
     tile = replace(layouts.tile_of(layout), shard=tuple(d for group in groups for d in group))
     if shift is not None and _disturbs_swizzle(layout, shift):
         moved = tile.offset["m"] + shift if "m" in tile.offset else shift
@@ -255,22 +248,26 @@ def _chunk(buffer: ir.Buffer, cx: Context, /, spec: object) -> _Indexed:
             if count is not None and dim < len(picks):
                 index, size = integer(cx, picks[dim], "an index"), buffer.shape[dim] // count
                 indices[dim] = slice(index * size, (index + 1) * size)
-        bounds = [each if isinstance(each, slice) else integer(cx, each) for each in indices]
-        return region(buffer, bounds, cx.builder.loc)
+        return part_of(cx, buffer, indices)
 
     return _Indexed("chunk(...)", pick_region)
 
 
-def _method(name: str, function: Callable[..., object]) -> Callable[[ir.Buffer], Word]:
-    return lambda buffer: Word(name, partial(function, buffer))
-
-
-BUFFER_ATTRIBUTES: dict[str, Callable[[ir.Buffer], object]] = {
-    "view": _method("view", _view),
-    "local": _method("local", _local),
-    "permute": _method("permute", _permute),
-    "rearrange": _method("rearrange", _rearrange),
-    "tile": _method("tile", _tile),
-    "chunk": _method("chunk", _chunk),
-    "sub": lambda buffer: _Indexed("sub", partial(_sub, buffer)),
+_METHODS: dict[str, Callable[..., object]] = {
+    "view": _view,
+    "local": _local,
+    "permute": _permute,
+    "rearrange": _rearrange,
+    "tile": _tile,
+    "chunk": _chunk,
 }
+
+
+def buffer_member(cx: Context, buffer: ir.Buffer, name: str) -> object:
+    """`buffer.name`, for "layout", "sub" and the methods."""
+    if name == "layout":
+        layout = layout_of(cx, buffer)
+        return layout if layouts.tile_of(layout).shard else None
+    if name == "sub":
+        return _Indexed(f"{buffer.name}.sub", partial(_sub, buffer))
+    return Word(f"{buffer.name}.{name}", partial(_METHODS[name], buffer))

@@ -87,7 +87,7 @@ def _buffer(cx: Context, options: Options, stride_dtype: str | None = "int32") -
     align, factor = (as_int(options.get(key, 0)) for key in ("align", "offset_factor"))
     return replace(
         buffer,
-        strides=_strides(cx, options, len(sizes), stride_dtype or index_dtype),
+        strides=_strides(cx, options, stride_dtype or index_dtype),
         elem_offset=_offset(cx, options, buffer.dtype, index_dtype, is_open=factor != 0),
         align=align if align > 0 else buffer.align,
         offset_factor=factor or 1,
@@ -100,14 +100,11 @@ def _pointer(cx: Context, value: object) -> ir.PrimExpr:
     raise wrong_value("a pointer, such as `A.data`", value)
 
 
-def _strides(cx: Context, options: Options, rank: int, dtype: str) -> tuple[ir.PrimExpr, ...]:
-    strides = tuple(
+def _strides(cx: Context, options: Options, dtype: str) -> tuple[ir.PrimExpr, ...]:
+    return tuple(
         ir.PrimVar(each, dtype) if isinstance(each, str) else _size(cx, each, "stride")
         for each in as_sequence(options.get("strides", ()), "a list of strides")
     )
-    if strides and len(strides) != rank:
-        raise BAD_VALUE.error(f"a buffer of rank {rank} cannot have {len(strides)} strides")
-    return strides
 
 
 def _offset(

@@ -5,7 +5,6 @@ from typing import Any
 from tvmscript.builder import FunctionFrame, ModuleFrame, PrimFuncFrame
 from tvmscript.diagnostics import Rule
 from tvmscript.parser.context import Context
-from tvmscript.parser.errors import unsupported
 from tvmscript.parser.values import Decorator, Meta, Unnamed, as_attrs, expect
 from tvmscript.parser.vocabulary.table import word
 
@@ -59,10 +58,12 @@ def _prim_func(
     check_well_formed: object = True,
     persistent: object = False,
 ) -> object:
-    if persistent is not False:
-        raise unsupported("a persistent kernel")
     return _decorator(
-        "T.prim_func", is_private=private, s_tir=s_tir, check_well_formed=check_well_formed
+        "T.prim_func",
+        is_private=private,
+        s_tir=s_tir,
+        check_well_formed=check_well_formed,
+        persistent=persistent,
     )
 
 

@@ -19,7 +19,7 @@ RENAMED = {
 ARGUMENTS = {"T.serial(unroll)", "T.serial(dtype)", "T.bind(var)"}
 
 _PATTERNS = {
-    "intrinsics": "T.*_profile_intrinsic T.q_multiply_shift* T.clz T.popcount T.s_tir",
+    "intrinsics": "T.*_profile_intrinsic T.q_multiply_shift* T.clz T.popcount",
     "nodes built by hand": "T.Call T.Var T.Range T.BufferLoad T.buffer T.buffer_store",
     "a spelling of another TVM version": " ".join(RENAMED) + " T.ret T.realize T.allocate_const",
     "vectors": (
@@ -28,11 +28,7 @@ _PATTERNS = {
     ),
     "narrow dtypes": "T.float8_* T.float6_* T.float4_* T.int4 T.uint4",
     "macros": "T.macro T.inline T.jit T.constexpr T.meta_class R.emit_te",
-    "native GPU TIRx": (
-        "T.device_entry T.*_id T.*_id_in_* T.ptx* T.cuda* T.nki T.nvshmem T.metal T.simdgroup* "
-        "T.TileLayout T.S T.R T.cta T.warp T.wg T.warpgroup T.thread T.tile T.local_scalar "
-        "T.shared_scalar T.launch_thread T.env_thread T.mma_* T.*Pool T.TensorMap T.[fiu][0-9]*"
-    ),
+    "TVM's helpers for GPU kernels": "T.*Pool T.alloc_*_frag T.ExecScope T.ScopeIdDef",
     "ABI operations": "T.tvm_* T.abi_* T.gpu_* T.anylist_* T.TVM* T.ffi_*",
     "pointers": "T.address_of T.Ptr T.ptr T.isnullptr T.*_byte_offset T.void T.type_annotation",
     "casts of bits": "T.reinterpret",

@@ -11,6 +11,8 @@ from tvmscript.parser.tir_values import NewVariable, new_variable, tir_dtype
 from tvmscript.parser.values import expect, wrong_value
 from tvmscript.parser.vocabulary.table import word
 
+_ALIASES = {name: f"{name[0]}{dtypes.bits(name)}" for name in dtypes.NUMERIC}
+_ALIASES |= {"bool": "boolean", "bfloat16": "bf16"}
 _FOLDING = {
     BinaryOp.MIN: "min",
     BinaryOp.MAX: "max",
@@ -54,6 +56,14 @@ def _constant(cx: Context, dtype: str, value: object) -> ir.PrimExpr:
     return ir.cast(cx.scalar(value), dtype, span)
 
 
+def _aliases(dtype: str) -> list[str]:
+    """The other names of a dtype, such as `T.f32` and `T.bf16`."""
+    if dtype == "bool":
+        return ["T.boolean"]
+    initials = "bf" if dtype == "bfloat16" else dtype[0]
+    return [f"T.{initials}{dtypes.bits(dtype)}"] if dtype in dtypes.NUMERIC else []
+
+
 def _declare_dtype(dtype: str, *aliases: str) -> None:
     @word(f"T.{dtype}", *aliases, bare=ir.PrimType(dtype))
     def convert(cx: Context, expr: object = None) -> object:
@@ -73,7 +83,7 @@ def _declare_operation(op: BinaryOp) -> None:
 
 
 for _dtype in dtypes.NAMED:
-    _declare_dtype(_dtype, *(["T.boolean"] if _dtype == "bool" else []))
+    _declare_dtype(_dtype, *([f"T.{_ALIASES[_dtype]}"] if _dtype in _ALIASES else []))
 for _op in BinaryOp:
     _declare_operation(_op)
 
@@ -143,12 +153,12 @@ def _reduce(cx: Context, op: BinaryOp, operands: tuple[object, ...]) -> ir.PrimE
     return result
 
 
-@word("T.all")
+@word("T.all", "tvm.tirx.all")
 def _all(cx: Context, first: object, *rest: object) -> ir.PrimExpr:
     return _reduce(cx, BinaryOp.AND, (first, *rest))
 
 
-@word("T.any")
+@word("T.any", "tvm.tirx.any")
 def _any(cx: Context, first: object, *rest: object) -> ir.PrimExpr:
     return _reduce(cx, BinaryOp.OR, (first, *rest))
 
