@@ -288,7 +288,7 @@ class Module:
 def test_calls_between_functions():
     module = parse(CALLS)
     assert list(module.functions) == ["main", "later", "repeat", "copy", "rows"]
-    assert structural_equal(module["main"].ret_ty, ir.TensorType((5, 2), "float32"))
+    assert isinstance(module["main"].ret_ty, ir.AnyType)  # `later` is known by its signature only
     assert (module.attrs, module["main"].attrs) == ({"sizes": (1, 2)}, {"num_input": 1})
     assert module["later"].is_private and not module["main"].is_private
     assert structural_equal(module, parse(module.script()))

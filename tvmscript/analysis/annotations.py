@@ -24,7 +24,9 @@ def impossible_annotations(nodes: Sequence[ir.Node]) -> Iterator[Diagnostic]:
         if isinstance(node, ir.Function):
             found = contradiction(node.ret_ty, ir.type_of(node.body), node.body.span, symbolic=True)
         elif isinstance(node, (ir.VarBinding, ir.MatchCast)):
-            found = contradiction(node.var.ty, ir.type_of(node.value), node.span, symbolic=True)
+            found = contradiction(
+                ir.type_of(node.var), ir.type_of(node.value), node.span, symbolic=True
+            )
         if found:
             yield found
 

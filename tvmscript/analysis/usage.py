@@ -35,11 +35,10 @@ def _bound(nodes: Sequence[ir.Node]) -> Iterator[ir.Symbol]:
             is_pure = node.is_pure and not node.attrs.get("relax.force_pure")
             for block in node.body.blocks:
                 for binding in block.bindings if is_pure or block.is_dataflow else ():
-                    # Unpacking binds every field, and a scalar's uses hold its value, not its name.
+                    # Unpacking binds every field, and a scalar may be used in types alone.
                     is_exempt = isinstance(binding.value, (ir.TupleGetItem, ir.PrimExpr))
                     if isinstance(binding, ir.VarBinding) and not is_exempt:
-                        is_scalar = isinstance(binding.var.ty, ir.PrimType)
-                        yield from () if is_scalar else (binding.var,)
+                        yield from () if isinstance(binding.var, ir.PrimVar) else (binding.var,)
         elif isinstance(node, ir.Block):
             yield from node.buffers
         elif isinstance(node, ir.AllocBuffer):

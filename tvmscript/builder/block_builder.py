@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from tvmscript import ir
 from tvmscript.builder.annotations import check_annotation
 from tvmscript.builder.expressions import is_impure, relax_value
+from tvmscript.builder.module import enclosing_module
 from tvmscript.builder.sizes import bound_by, scalar_variables, unbound_size
 from tvmscript.diagnostics import Rule, Span
 
@@ -24,6 +25,7 @@ DATAFLOW_ESCAPE = Rule(
 )
 
 _NEEDS_BINDING = (ir.Call, ir.TupleGetItem, ir.If, ir.Function)
+_DATAFLOW_VARS = (ir.DataflowVar, ir.DataflowScalar)
 
 
 class BlockBuilder:
@@ -34,7 +36,7 @@ class BlockBuilder:
         self.sizes = set(sizes)
         self.in_dataflow = False
         self._bindings: list[tuple[ir.VarBinding | ir.MatchCast, bool]] = []
-        self._dataflow_vars: set[ir.Var] = set()
+        self._dataflow_vars: set[ir.Variable] = set()
 
     @property
     def blocks(self) -> list[ir.BindingBlock]:
@@ -52,15 +54,19 @@ class BlockBuilder:
         ty: ir.Type | None = None,
         *,
         output: bool = False,
-    ) -> ir.Var:
+    ) -> ir.Variable:
         """Bind `value` to a new variable, which leaves its dataflow block if it is an `output`.
 
-        `ty` is an annotation: it must fit, and as in TVM it becomes the type of a call's variable.
+        `ty` is an annotation, which must fit. As in TVM, it becomes the type of the variable only
+        for a call with no call inside it.
         """
         span = self.function.builder.loc
-        normal = self._bind_operands(relax_value(value, span))
+        given, count = relax_value(value, span), len(self._bindings)
+        normal = self._bind_operands(given)
         var_ty = ir.type_of(normal)
-        if ty is not None:
+        if ty is not None and isinstance(normal, ir.Call) and len(self._bindings) > count:
+            self.function.dropped_annotations.append((ty, var_ty, span))
+        elif ty is not None:
             self.require_sizes(ty, span)
             self.require_fit(ty, var_ty)
             var_ty = ty if isinstance(normal, ir.Call) else var_ty
@@ -68,15 +74,15 @@ class BlockBuilder:
 
     def match_cast(
         self, value: object, ty: ir.Type, name: str | None = None, *, output: bool = False
-    ) -> ir.Var:
+    ) -> ir.Variable:
         """Bind `value` as a `ty`, to be checked at run time. New sizes in `ty` come into scope."""
         span = self.function.builder.loc
-        leaf = self.normalize(value)
+        normal = self._bind_operands(relax_value(value, span))
         self.sizes |= bound_by(ty)
         self.require_sizes(ty, span)
-        self.require_fit(ty, ir.type_of(leaf))
+        self.require_fit(ty, ir.type_of(normal))
         var = self.new_var(name, ty, span, output=output)
-        self._bindings.append((ir.MatchCast(leaf, ty, var, span=span), self.in_dataflow))
+        self._bindings.append((ir.MatchCast(normal, ty, var, span=span), self.in_dataflow))
         return var
 
     def normalize(self, value: object) -> ir.Expr:
@@ -85,15 +91,22 @@ class BlockBuilder:
 
     def new_var(
         self, name: str | None, ty: ir.Type, span: Span | None, *, output: bool = False
-    ) -> ir.Var:
+    ) -> ir.Variable:
         """A variable of the kind that this place needs, for `bind`."""
-        if self.in_dataflow and not output:
-            var = ir.DataflowVar(name or f"lv{len(self._bindings)}", ty, span=span)
+        is_local = self.in_dataflow and not output
+        name = name or f"{'lv' if is_local else 'gv'}{len(self._bindings)}"
+        var: ir.Variable
+        if isinstance(ty, ir.PrimType):
+            var = (ir.DataflowScalar if is_local else ir.PrimVar)(name, ty.dtype, span=span)
+            self.sizes.add(var)
+            self.function.builder.scalar_params.add(var)
+        else:
+            var = (ir.DataflowVar if is_local else ir.Var)(name, ty, span=span)
+        if is_local:
             self._dataflow_vars.add(var)
-            return var
-        return ir.Var(name or f"gv{len(self._bindings)}", ty, span=span)
+        return var
 
-    def bind(self, var: ir.Var, value: ir.Expr) -> ir.Var:
+    def bind(self, var: ir.Variable, value: ir.Expr) -> ir.Variable:
         """Add a binding whose value is in normal form already."""
         self._bindings.append((ir.VarBinding(value, var, span=var.span), self.in_dataflow))
         return var
@@ -103,13 +116,13 @@ class BlockBuilder:
         self.in_dataflow = False
         self._dataflow_vars.clear()
 
-    def resolve_alias(self, var: ir.Var) -> ir.Expr:
+    def resolve_alias(self, var: ir.Variable) -> ir.Expr:
         """If the last binding only gives an operand the name `var`, drop it and return that."""
         last = self._bindings[-1][0] if self._bindings else None
         if (
             isinstance(last, ir.VarBinding)
             and last.var is var
-            and not isinstance(last.value, (*_NEEDS_BINDING, ir.DataflowVar))
+            and not isinstance(last.value, (*_NEEDS_BINDING, *_DATAFLOW_VARS))
         ):
             self._bindings.pop()
             return last.value
@@ -128,9 +141,9 @@ class BlockBuilder:
             check_annotation(written, inferred, self.function.builder.loc)
 
     def _as_operand(self, value: ir.Expr) -> ir.Expr:
-        if not isinstance(value, _NEEDS_BINDING):
-            return value
-        return self.bind(self.new_var(None, ir.type_of(value), value.span), value)
+        if isinstance(value, _NEEDS_BINDING):
+            value = self.bind(self.new_var(None, ir.type_of(value), value.span), value)
+        return _without_unit(value)
 
     def _bind_operands(self, root: ir.Expr) -> ir.Expr:
         """Bind the calls below `root`, left to right. A loop, since `a + b + ...` may be long."""
@@ -147,9 +160,9 @@ class BlockBuilder:
                 pending += reversed(waiting)
                 continue
             self._check(value, parts)
-            normal = _with_parts(value, parts, tuple(done.get(part, part) for part in parts))
+            normal = _with_parts(value, parts, tuple(_without_unit(done.get(p, p)) for p in parts))
             if value is root:
-                return normal
+                return _without_unit(normal)
             done[pending.pop()] = self._as_operand(normal)
 
     def _check(self, value: ir.Expr, parts: tuple[ir.Expr, ...]) -> None:
@@ -157,7 +170,7 @@ class BlockBuilder:
             return
         span = self.function.builder.loc
         for leaf in parts or (value,):
-            if isinstance(leaf, ir.DataflowVar) and leaf not in self._dataflow_vars:
+            if isinstance(leaf, _DATAFLOW_VARS) and leaf not in self._dataflow_vars:
                 raise DATAFLOW_ESCAPE.error(
                     f"`{leaf.name}` is not visible outside its dataflow block",
                     span,
@@ -168,7 +181,7 @@ class BlockBuilder:
         if isinstance(value, ir.Call):
             if value.ty_args:
                 self.require_sizes(value.ty_args, span)
-            if is_impure(value):
+            if is_impure(value, enclosing_module(self.function.builder)):
                 self._allow_effects(value.span)
 
     def _allow_effects(self, span: Span | None) -> None:
@@ -183,6 +196,13 @@ class BlockBuilder:
 
 
 _COMPOUND = (*_NEEDS_BINDING, ir.Tuple)
+
+
+def _without_unit(value: ir.Expr) -> ir.Expr:
+    """As in TVM, a variable that can only be `()` is written as that."""
+    if isinstance(value, ir.Var) and isinstance(value.ty, ir.TupleType) and not value.ty.fields:
+        return ir.Tuple((), span=value.span)
+    return value
 
 
 def _parts(value: ir.Expr) -> tuple[ir.Expr, ...]:

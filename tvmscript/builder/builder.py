@@ -98,8 +98,10 @@ class IRBuilder:
     def call(self, callee: str | ir.Expr, /, *args: object, **kwargs: object) -> ir.Call:
         """A typed call of a function, or of an operator such as "relax.add". Calls may nest."""
         if isinstance(callee, str):
-            signed = self.scalar_params
-            return expressions.call_operator(callee, args, kwargs, self.loc, self.uses, signed)
+            checked = all(f.check_well_formed for f in self.frames if isinstance(f, FunctionFrame))
+            return expressions.call_operator(
+                callee, args, kwargs, self.loc, self.uses, checked, self.scalar_params
+            )
         return expressions.call_function(callee, args, kwargs, self.loc)
 
     def value(self, value: object) -> ir.Expr:

@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from tvmscript import ir, relations
+from tvmscript.builder.module import ModuleFrame
 from tvmscript.diagnostics import Rule, ScriptError, Span
 from tvmscript.registry import get_op
 
@@ -19,7 +20,7 @@ def relax_value(value: object, span: Span | None) -> ir.Expr:
     if isinstance(value, ir.Expr) and not isinstance(value, ir.Buffer):
         return value
     if isinstance(value, (tuple, list)):
-        return ir.Tuple(tuple(relax_value(field, span) for field in value), span=span)
+        return ir.Tuple(_fields(value, span), span=span)
     if isinstance(value, str):
         return ir.StringValue(value, span=span)
     if isinstance(value, bool):
@@ -34,20 +35,31 @@ def relax_value(value: object, span: Span | None) -> ir.Expr:
     )
 
 
+def _fields(values: Sequence[object], span: Span | None) -> tuple[ir.Expr, ...]:
+    """As in TVM, a Python bool among other values is an integer."""
+    return tuple(relax_value(int(each) if type(each) is bool else each, span) for each in values)
+
+
 def call_operator(
     name: str,
     args: Sequence[object],
     kwargs: Mapping[str, object],
     span: Span | None,
     uses: Sequence[tuple[ir.Var, Span]] = (),
+    checked: bool = True,
     signed: Container[object] = (),
 ) -> ir.Call:
-    """A call of a registered operator. The variables in `signed` are not sizes."""
+    """A call of a registered operator. The variables in `signed` are not sizes.
+
+    Unless it is `checked`, a call that states its result's type is taken at its word.
+    """
     try:
         operands, attrs, ty_args = relations.bind_call(get_op(name), args, kwargs)
         operands = tuple(_placed(operand, span) for operand in operands)
         if any(isinstance(ty, ir.IncompleteType) for ty in _operand_types(operands)):
             ty: ir.Type = ir.IncompleteType()
+        elif ty_args and not checked:
+            ty = relations.stated_result(ty_args)
         else:
             spans = _operand_spans(operands, uses, span)
             ty = relations.infer_call(
@@ -99,7 +111,7 @@ def call_function(
 ) -> ir.Call:
     """A call of a function, whose result has the sizes that the arguments give it."""
     signature = ir.type_of(callee)
-    operands = tuple(relax_value(arg, span) for arg in args)
+    operands = _fields(args, span)
     if isinstance(signature, ir.FuncType) and signature.result_from_ty_args:
         return _call_packed(callee, operands, dict(kwargs), span)
     if kwargs:
@@ -140,9 +152,25 @@ def tuple_item(value: ir.Expr, index: int, span: Span | None) -> ir.TupleGetItem
     return ir.TupleGetItem(value, index % count, ty.fields[index], span=span)
 
 
-def is_impure(call: ir.Call) -> bool:
+def is_impure(call: ir.Call, module: ModuleFrame | None) -> bool:
     """Whether a call may have side effects."""
     if isinstance(call.op, str):
         return get_op(call.op).get_attr("FPurity") is False
+    if module and isinstance(call.op, ir.GlobalVar):
+        callee = module.functions.get(call.op.name)
+        if isinstance(callee, ir.PrimFunc):
+            return _has_effects(callee)
     signature = ir.type_of(call.op)
     return isinstance(signature, ir.FuncType) and not signature.is_pure
+
+
+def _has_effects(function: ir.PrimFunc) -> bool:
+    """Whether it writes to memory that is not its own, or calls something for no value."""
+    nodes = list(ir.walk(function.body))
+    own = {node.buffer for node in nodes if isinstance(node, ir.AllocBuffer)}
+    own.update(buffer for node in nodes if isinstance(node, ir.Block) for buffer in node.buffers)
+    return any(
+        (isinstance(node, ir.BufferStore) and node.buffer not in own)
+        or (isinstance(node, ir.Evaluate) and isinstance(node.value, ir.PrimCall))
+        for node in nodes
+    )

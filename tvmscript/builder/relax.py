@@ -9,13 +9,13 @@ from tvmscript.builder.block_builder import BlockBuilder
 from tvmscript.builder.frame import INCOMPLETE, MISPLACED, REPEATED, Frame, built
 from tvmscript.builder.module import enclosing_module, function_attrs, publish
 from tvmscript.builder.sizes import bound_by, type_outside
-from tvmscript.diagnostics import Rule
+from tvmscript.diagnostics import Rule, Span
 
 if TYPE_CHECKING:
     from tvmscript.builder.builder import IRBuilder
 
 BAD_CONDITION = Rule(
-    "E0211", "if-condition", "A Relax `if` tests a bool: a scalar, or a tensor of one element."
+    "E0211", "if-condition", "A Relax `if` tests a bool scalar, or a tensor of one element."
 )
 
 
@@ -59,8 +59,10 @@ class FunctionFrame(SeqExprFrame):
         self.attrs: dict[str, Any] = {}
         self.declaration = False
         self.local = False
-        self.local_var: ir.Var | None = None
+        self.local_var: ir.Variable | None = None
         self.check_well_formed = True
+        self.dropped_annotations: list[tuple[ir.Type, ir.Type, Span | None]] = []
+        """Each annotation that the IR does not keep, with the inferred type and the place."""
         self.block_builder = BlockBuilder(self)
         self._outer_sizes: set[ir.PrimVar] = set()
         self._function: ir.Function | None = None
@@ -87,6 +89,7 @@ class FunctionFrame(SeqExprFrame):
         """Add a scalar parameter, which may also be a size in types."""
         self.params.append(var)
         self.block_builder.sizes.add(var)
+        self.builder.scalar_params.add(var)
         return var
 
     def ret(self, value: object) -> None:
@@ -130,7 +133,7 @@ class FunctionFrame(SeqExprFrame):
         else:
             self._global_var = ir.GlobalVar(name, ty, span=self.loc)
 
-    def _local(self, ty: ir.Type) -> ir.Var:
+    def _local(self, ty: ir.Type) -> ir.Variable:
         if self.local_var is None:
             self.local_var = self.builder.block_builder.new_var(self.name, ty, self.loc)
         return self.local_var
@@ -181,10 +184,10 @@ class IfExprFrame(Frame):
                 f"a condition is one bool, not {relations.show(ty)}", self.loc
             )
         self._branches: dict[bool, ir.SeqExpr] = {}
-        self._var: ir.Var | None = None
+        self._var: ir.Variable | None = None
 
     @property
-    def var(self) -> ir.Var:
+    def var(self) -> ir.Variable:
         """The variable that holds the result, after exit."""
         return built(self._var, "the `if`")
 
@@ -216,8 +219,7 @@ class IfExprFrame(Frame):
 
 def _can_be_tested(ty: ir.Type) -> bool:
     if isinstance(ty, ir.TensorType):
-        single = all(ir.static(size) in (1, None) for size in ty.shape or ())
-        return single and ty.dtype in ("bool", None)
+        return all(ir.static(size) in (1, None) for size in ty.shape or ())
     if isinstance(ty, ir.PrimType):
         return ty.dtype == "bool"
     return isinstance(ty, (ir.AnyType, ir.IncompleteType))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from tvmscript.diagnostics import Rule
-from tvmscript.ir.node import Attrs, Node, node
+from tvmscript.ir.node import Node, node
+from tvmscript.ir.statements import TargetSpec
 
 BAD_SHARDING = Rule(
     "E0222",
@@ -16,9 +17,9 @@ BAD_SHARDING = Rule(
 
 @node
 class VDevice(Node):
-    """A virtual device. `target` holds the options of a target as data, with its "kind"."""
+    """A virtual device: a target, one of its devices, and a kind of memory there."""
 
-    target: Attrs
+    target: TargetSpec
     device_id: int = 0
     scope: str = "global"
 

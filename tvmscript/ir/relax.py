@@ -32,6 +32,15 @@ class DataflowVar(Var):
 
 
 @node
+class DataflowScalar(PrimVar):
+    """A scalar variable that is visible only inside its dataflow block."""
+
+
+Variable = Var | PrimVar
+"""What a binding defines. A scalar is a `PrimVar`, so that it can be computed with."""
+
+
+@node
 class GlobalVar(Expr, Symbol):
     """A function of the module, which it stands for by name."""
 
@@ -114,7 +123,7 @@ class Call(Expr):
 @node
 class VarBinding(Node):
     value: Expr
-    var: Var
+    var: Variable
     binding_fields = ("var",)
 
 
@@ -124,7 +133,7 @@ class MatchCast(Node):
 
     value: Expr
     ty: Type
-    var: Var
+    var: Variable
     binding_fields = ("var",)
 
 

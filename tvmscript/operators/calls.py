@@ -39,7 +39,9 @@ def _destinations(cx: Checker) -> tuple[ir.Type, ...]:
 
 
 def _pass(cx: Checker, callee: ir.Type, args: Sequence[ir.Type]) -> None:
-    if isinstance(callee, FuncType) and callee.params is not None:
+    # A function may be written for the whole of a distributed tensor, or for one device's part.
+    is_distributed = any(isinstance(arg, TensorType) and arg.sharding for arg in args)
+    if isinstance(callee, FuncType) and callee.params is not None and not is_distributed:
         match_arguments(cx.reporter, callee.params, args)
 
 
@@ -122,7 +124,9 @@ class CallTirInplace:
         return gvar, args, out_ty, inplace_indices
 
     @staticmethod
-    def relation(cx: Checker, attrs: Attrs, gvar: FuncType | AnyType, args: TupleType) -> ir.Type:
+    def relation(
+        cx: Checker, attrs: _InPlace, gvar: FuncType | AnyType, args: TupleType
+    ) -> ir.Type:
         results = _destinations(cx)
         _reuse(cx, attrs.inplace_indices, args.fields, results)
         pairs = zip(attrs.inplace_indices, results, strict=True)
@@ -201,7 +205,7 @@ class CallInplacePacked:
     variadic = places_result = True
 
     @staticmethod
-    def relation(cx: Checker, attrs: Attrs, func: FuncType | AnyType, *args: ir.Type) -> ir.Type:
+    def relation(cx: Checker, attrs: _InPlace, func: FuncType | AnyType, *args: ir.Type) -> ir.Type:
         result, indices = stated_result(cx.reporter.ty_args), attrs.inplace_indices
         _reuse(cx, indices, args, (result,) if len(indices) == 1 else _fields(result))
         return result
@@ -233,7 +237,7 @@ class CallTirDyn:
     is_pure = False
 
     @staticmethod
-    def relation(cx: Checker, attrs: None, func: FuncType | AnyType, args: TupleType) -> ir.Type:
+    def relation(cx: Checker, attrs: None, func: ir.Type, args: TupleType) -> ir.Type:
         return TupleType(())
 
 

@@ -127,7 +127,7 @@ class ScatterFromWorker0:
     Attrs = _Parts
 
     @staticmethod
-    def relation(cx: Checker, attrs: Attrs, x: TensorType) -> TensorType:
+    def relation(cx: Checker, attrs: _Parts, x: TensorType) -> TensorType:
         return _part(cx, attrs, x)
 
 
@@ -156,7 +156,7 @@ class Redistribute:
     places_result = True
 
     @staticmethod
-    def relation(cx: Checker, attrs: Attrs, value: TensorType) -> TensorType:
+    def relation(cx: Checker, attrs: _Distribution, value: TensorType) -> TensorType:
         if value.sharding is None:
             raise OPERAND_TYPE.error(f"`value` must be distributed, not {show(value)}")
         axes = ir.placement_axes(attrs.placement)
@@ -173,7 +173,7 @@ class ReplicaToShard:
     places_result = True
 
     @staticmethod
-    def relation(cx: Checker, attrs: Attrs, input: TensorType) -> TensorType:
+    def relation(cx: Checker, attrs: _Parts, input: TensorType) -> TensorType:
         part, sharding = _part(cx, attrs, input), input.sharding
         if sharding is None:
             return part

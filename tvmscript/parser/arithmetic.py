@@ -59,7 +59,7 @@ CONSTANTS = (int, float, str, tuple, list, dict, range, type(None))
 
 def is_scalar(value: object) -> bool:
     """Whether it is a scalar that only the running program knows."""
-    if isinstance(value, ir.Var):
+    if isinstance(value, (ir.Call, ir.TupleGetItem)):
         return isinstance(value.ty, ir.PrimType)
     return isinstance(value, ir.PrimExpr)
 

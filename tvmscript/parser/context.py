@@ -9,7 +9,7 @@ from typing import Any
 from tvmscript import ir
 from tvmscript.builder import FunctionFrame, IRBuilder, PrimFuncFrame
 from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Source, Span
-from tvmscript.parser.errors import BAD_VALUE, TOO_LARGE, Silenced, unsupported
+from tvmscript.parser.errors import BAD_VALUE, TOO_LARGE, Silenced
 from tvmscript.parser.values import BufferType, Members, wrong_value
 from tvmscript_grammar import nodes
 
@@ -64,7 +64,6 @@ class Context:
         self.sizes: dict[str, ir.PrimVar] = {}
         self.doubtful: set[str] = set()
         """Names of sizes that a failed statement might have bound. They are as good as poisoned."""
-        self.scalar_values: dict[ir.Var, ir.PrimExpr] = {}
         self.prim_func: PrimFuncFrame | None = None
         self._call_depth = 0
         self._calls = 0
@@ -189,10 +188,8 @@ class Context:
             return value
         if isinstance(value, (int, float)):
             return self.builder.scalar(value)
-        if isinstance(value, ir.Var) and isinstance(value.ty, ir.PrimType):
-            if value in self.scalar_values:
-                return self.scalar_values[value]
-            raise unsupported(f"computing with `{value.name}`, the scalar result of a call,")
+        if isinstance(value, (ir.Call, ir.TupleGetItem)) and isinstance(value.ty, ir.PrimType):
+            return self.scalar(self.builder.emit(value))
         if isinstance(value, ir.BufferRegion):
             advice = "load a vector with a ramp, as in `A[T.Ramp(0, 1, 4)]`"
             raise wrong_value(wanted, value, advice)

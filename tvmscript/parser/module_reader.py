@@ -12,6 +12,7 @@ from tvmscript.parser.context import Host
 from tvmscript.parser.decorators import script_decorator
 from tvmscript.parser.errors import NOT_SCRIPT, Silenced
 from tvmscript.parser.evaluator import Evaluator
+from tvmscript.parser.relax_macros import relax_macro
 from tvmscript.parser.relax_reader import RelaxReader
 from tvmscript.parser.statements import bound_names
 from tvmscript.parser.tir_reader import TirReader
@@ -24,10 +25,7 @@ _CALLED_NAME = re.compile(r"(\w+)\s*\(")
 
 
 class ModuleReader:
-    """Callees are read before their callers, so that a call sees the inferred result type.
-
-    A function that is used before it is read, as in recursion, is declared from its signature.
-    """
+    """As in TVM, a Relax function that is used before it is read is declared from its signature."""
 
     def __init__(self, host: Host, findings: list[Diagnostic]) -> None:
         self._host = host
@@ -44,6 +42,8 @@ class ModuleReader:
         self._frame.loc = self._cx.span(node)
         self._cx.bind(node.name, self._members)
         with self._frame as frame:
+            if any("BasePyModule" in self._cx.words(base) for base in node.bases):
+                frame.attrs["base_py_module"] = True
             for statement in node.body:
                 self._collect(statement, options)
             self._read_functions()
@@ -99,6 +99,9 @@ class ModuleReader:
             # Its body is Python, which the host registers under this name.
             self._collect_value(node.name, ir.ExternFunc(node.name, span=head))
             return
+        if options.path == "R.macro":
+            self._cx.bind(node.name, relax_macro(self._cx, node, options))
+            return
         checked = options.check_well_formed and module.check_well_formed
         self._scripts[node.name] = node, replace(options, check_well_formed=checked)
         self._names[node.name] = None
@@ -141,25 +144,24 @@ class ModuleReader:
         return cx
 
     def _reading_order(self) -> list[str]:
-        """TIR before Relax, and callees first. The text is enough to guess who calls whom."""
-        roots = sorted(self._scripts, key=lambda name: self._scripts[name][1].path == "R.function")
-        order: list[str] = []
-        seen: set[str] = set()
-        pending = [(name, False) for name in reversed(roots)]
+        """TIR first, with callees before callers, which the text is enough to guess. Then Relax."""
+        tir = [name for name, (_, how) in self._scripts.items() if how.path != "R.function"]
+        order: dict[str, None] = {}
+        unseen = set(tir)
+        pending = [(name, False) for name in reversed(tir)]
         while pending:
             name, is_ready = pending.pop()
             if is_ready:
-                order.append(name)
-            elif name not in seen:
-                seen.add(name)
-                pending += [(name, True), *((callee, False) for callee in self._callees(name))]
-        return order
-
-    def _callees(self, name: str) -> list[str]:
-        node, options = self._scripts[name]
-        called = _CALLED_NAME.findall(self._host.source.text, node.start, node.end)
-        candidates = (each for each in dict.fromkeys(called) if each in self._scripts)
-        return [each for each in candidates if self._scripts[each][1].path == options.path]
+                order[name] = None
+            elif name in unseen:
+                unseen.remove(name)
+                node = self._scripts[name][0]
+                called = _CALLED_NAME.findall(self._host.source.text, node.start, node.end)
+                pending += [
+                    (name, True),
+                    *((callee, False) for callee in called if callee in unseen),
+                ]
+        return list(order | dict.fromkeys(self._scripts))
 
     def _find(self, name: str) -> ir.GlobalVar:
         if name in self._broken:

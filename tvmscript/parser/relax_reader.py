@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from tvmscript import ir
+from tvmscript.analysis import contradiction
 from tvmscript.builder import DataflowFrame, FunctionFrame, SeqExprFrame
-from tvmscript.diagnostics import Rule, ScriptError
+from tvmscript.diagnostics import Diagnostic, Rule, ScriptError, Span
 from tvmscript.parser.arithmetic import CONSTANTS, binary
 from tvmscript.parser.decorators import script_decorator
 from tvmscript.parser.errors import NOT_SCRIPT, Silenced, unsupported
@@ -32,6 +34,10 @@ BRANCH_RESULT = Rule(
 BAD_RETURN = Rule("E0120", "return", "A Relax function ends with its one `return`.")
 
 
+def _contradictions(annotations: list[tuple[ir.Type, ir.Type, Span | None]]) -> list[Diagnostic]:
+    return [found for each in annotations if (found := contradiction(*each, symbolic=True))]
+
+
 class RelaxReader(BodyReader):
     language = "a Relax function"
 
@@ -48,7 +54,7 @@ class RelaxReader(BodyReader):
         *,
         declaration: bool = False,
         local: bool = False,
-        local_var: ir.Var | None = None,
+        local_var: ir.Variable | None = None,
     ) -> FunctionFrame:
         """Build the function or its declaration. Raises `Silenced` if it has errors."""
         cx, failures = self.cx, self.cx.failures
@@ -70,6 +76,8 @@ class RelaxReader(BodyReader):
                 if not declaration:
                     self._body(frame, node)
                     cx.findings += missing_annotations(frame)
+                    if frame.dropped_annotations and frame.check_well_formed:
+                        cx.host.analyses.append(partial(_contradictions, frame.dropped_annotations))
                 if cx.failures > failures:
                     raise Silenced
         finally:
@@ -125,11 +133,13 @@ class RelaxReader(BodyReader):
             error = BAD_RETURN.error(f"`{node.name}` does not return a value", frame.loc)
             self.cx.report(error, node)
 
-    def _return(self, node: nodes.Return) -> None:
+    def return_(self, node: nodes.Return) -> None:
         frame = self.builder.frames[-1]
         if not isinstance(frame, FunctionFrame):
             advice = "bind the value to a name here, and return that afterwards"
-            raise BAD_RETURN.error("a `return` cannot be inside a block or a branch", help=advice)
+            raise BAD_RETURN.error(
+                "a `return` cannot be inside a branch, or amid a block", help=advice
+            )
         if frame.output is not None:
             raise BAD_RETURN.error("the function has already returned")
         value = self.cx.value(node.value) if node.value else ()
@@ -172,14 +182,11 @@ class RelaxReader(BodyReader):
             cast = self._relax_value(value.value)
             var = self.builder.match_cast(cast, value.ty, name, output=output)
             if ty is not None:
-                self.builder.block_builder.require_fit(ty, var.ty)
+                self.builder.block_builder.require_fit(ty, value.ty)
         elif isinstance(value, (ir.Expr, tuple, int, float)) or (
             ty and not isinstance(value, (Unnamed, Meta))
         ):
-            expression = self._bound_value(value, ty)
-            var = self.builder.emit(expression, name, ty, output=output)
-            if isinstance(expression, ir.PrimExpr) or expression in cx.scalar_values:
-                cx.scalar_values[var] = cx.scalar(expression)
+            var = self.builder.emit(self._bound_value(value, ty), name, ty, output=output)
         else:
             cx.bind(name, cx.named(name, value))
             return
@@ -214,8 +221,7 @@ class RelaxReader(BodyReader):
             return
         if not isinstance(ty, ir.TupleType) or ty.fields:
             raise UNUSED_VALUE.error(f"{describe(value)} is not used", help="bind it to a name")
-        self._require_open()
-        self.builder.emit(value, "_")
+        self._bind(node, "_", self._relax_value(value), None)
 
     def _function(self, node: nodes.FunctionDef) -> None:
         cx = self.cx
@@ -248,16 +254,22 @@ class RelaxReader(BodyReader):
             cx.report(error, item.context_expr)
             self.read_body(each for each in node.body if self._output_call(each) is None)
             raise Silenced from None
+        last = node.body[-1]
         try:
             self._dataflow(node.body)
         finally:
             frame.exit_with_scope()
+        if isinstance(last, nodes.Return):
+            self.return_(last)
 
     def _dataflow(self, body: list[nodes.Stmt]) -> None:
         cx = self.cx
         call = self._output_call(body[-1])
         statements = body[:-1] if call else body
         outputs = [arg.id for arg in call.args if isinstance(arg, nodes.Name)] if call else []
+        if isinstance(body[-1], nodes.Return):
+            # It is read after the block, so what it names must leave the block.
+            statements, outputs = body[:-1], list(cx.words(body[-1]))
         self._mark_outputs(statements, set(outputs))
         with cx.scope("add it to the dataflow block's outputs: `R.output({name})`") as bound:
             self.read_body(statements[:-1] if not call else statements)
@@ -292,7 +304,7 @@ class RelaxReader(BodyReader):
         try:
             _, *values = self.cx.values([call.func, *call.args])
             names = all(isinstance(arg, nodes.Name) for arg in call.args)
-            if call.keywords or not names or not all(isinstance(v, ir.Var) for v in values):
+            if call.keywords or not names or not all(isinstance(v, ir.Variable) for v in values):
                 raise NOT_SCRIPT.error("`R.output` takes the names of Relax variables")
         except (Silenced, ScriptError) as error:
             self.cx.report(error, call)
@@ -329,7 +341,7 @@ class RelaxReader(BodyReader):
         with frame, self.cx.scope("only the last name that both branches bind outlives an `if`"):
             self.read_body(body)
             var = self.cx.names.get(self._last_bound or "")
-            if type(var) is not ir.Var:
+            if not isinstance(var, ir.Variable):
                 frame.output = ()
                 return None
             frame.output = frame.block_builder.resolve_alias(var)
@@ -348,7 +360,7 @@ class RelaxReader(BodyReader):
         nodes.AnnAssign: _annotated,
         nodes.AugAssign: _augmented,
         nodes.ExprStmt: _expression,
-        nodes.Return: _return,
+        nodes.Return: lambda self, node: self.return_(node),
         nodes.FunctionDef: _function,
         nodes.With: _with,
         nodes.If: _if,

@@ -45,7 +45,7 @@ def _relate(solver: Solver, binding: ir.VarBinding | ir.MatchCast) -> None:
     elif isinstance(callee := ir.type_of(call.op), ir.FuncType):
         for operand, param in zip(operands, callee.params or (), strict=False):
             solver.unify(operand, replace(param))
-    solver.unify(call.ty, binding.var.ty)
+    solver.unify(call.ty, ir.type_of(binding.var))
 
 
 def _error(param: ir.Var | ir.PrimVar, solved: ir.Type) -> Diagnostic:

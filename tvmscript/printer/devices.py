@@ -20,8 +20,8 @@ def global_infos(infos: Mapping[str, tuple[ir.Node, ...]]) -> Iterator[None]:
             if isinstance(info, ir.DeviceMesh):
                 references.setdefault(ir.fingerprint(info), f"{key}[{index}]")
             elif isinstance(info, ir.VDevice) and key == "vdevice":
-                kind = info.target.get("kind")
-                name = f"{kind}:{kinds.count(kind)}:{info.scope}"
+                kind = info.target.options.get("kind")
+                name = f"{kind}:{kinds.count(kind)}:{info.scope}" if kind else f"vdevice:{index}"
                 references.setdefault(ir.fingerprint(info), name)
                 kinds.append(kind)
     token = _references.set(references)
@@ -40,7 +40,9 @@ def reference(info: ir.Node) -> Doc:
 def definition(info: ir.Node) -> Doc:
     match info:
         case ir.VDevice():
-            return call("I.vdevice", data(info.target), str(info.device_id), string(info.scope))
+            return call(
+                "I.vdevice", data(target_data(info.target)), str(info.device_id), string(info.scope)
+            )
         case ir.DeviceMesh(shape, devices):
             if isinstance(devices, range):
                 ids = call("I.Range", str(devices.start), str(devices.stop))
@@ -52,3 +54,13 @@ def definition(info: ir.Node) -> Doc:
         case ir.DummyInfo():
             return "I.dummy_global_info()"
     raise TypeError(f"a {type(info).__name__} cannot be printed as a global info")
+
+
+def target_data(target: ir.TargetSpec) -> object:
+    """A target as a dict, or as a string if it is only a kind or a tag."""
+    options = dict(target.options)
+    if options.keys() in ({"kind"}, {"tag"}):
+        return options.popitem()[1]
+    if isinstance(host := options.get("host"), ir.TargetSpec):
+        options["host"] = target_data(host)
+    return options

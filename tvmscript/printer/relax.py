@@ -24,6 +24,9 @@ from tvmscript.printer.types import annotation
 from tvmscript.registry import Op, find_op
 
 Binding = ir.VarBinding | ir.MatchCast
+_LOCAL = (ir.DataflowVar, ir.DataflowScalar)
+_BOUND = (ir.Call, ir.TupleGetItem, ir.If, ir.Function)
+"""The values that a branch cannot give as they are."""
 
 
 class RelaxPrinter:
@@ -57,7 +60,7 @@ class RelaxPrinter:
             inner = [line for binding in block.bindings for line in self.binding(binding)]
             if block.is_dataflow:
                 bound = (binding.var for binding in block.bindings)
-                outputs = [self._names.of(v) for v in bound if not isinstance(v, ir.DataflowVar)]
+                outputs = [self._names.of(v) for v in bound if not isinstance(v, _LOCAL)]
                 lines.append(Suite("with R.dataflow()", [*inner, call("R.output", *outputs)]))
             else:
                 lines += inner
@@ -75,7 +78,7 @@ class RelaxPrinter:
             return self.branches(value, name)
         else:
             doc = self._value(value)
-        return [assign(name, doc, self._type(var.ty) if _is_annotated(binding) else None)]
+        return [assign(name, doc, self._type(ir.type_of(var)) if _is_annotated(binding) else None)]
 
     def branches(self, choice: ir.If, name: str) -> list[Line]:
         """An `if` statement whose branches each end by binding `name`."""
@@ -90,6 +93,7 @@ class RelaxPrinter:
             match branch.blocks:
                 case (*blocks, ir.BindingBlock(bindings=(*rest, last), is_dataflow=False)) if (
                     last.var is branch.output
+                    and (isinstance(last, ir.MatchCast) or isinstance(last.value, _BOUND))
                 ):
                     lines = self.blocks([*blocks, ir.BindingBlock(tuple(rest))])
                     self._names.alias(last.var, name)
@@ -190,7 +194,7 @@ def _is_packed(function: ir.ExternFunc) -> bool:
 
 def _is_annotated(binding: Binding) -> bool:
     """Whether to write the variable's type: not if the call states it, nor a function's own."""
-    ty, value = binding.var.ty, binding.value
+    ty, value = ir.type_of(binding.var), binding.value
     if isinstance(binding, ir.MatchCast):
         return True
     if (isinstance(value, ir.Call) and value.ty_args) or ir.find(ty, ir.FuncType):

@@ -76,7 +76,9 @@ class Signature:
 
     def _size(self, size: ir.PrimExpr) -> Doc:
         doc = self._scalars.size(size)
-        is_plain = isinstance(size, (ir.IntImm, ir.Symbol)) and size not in self._undefined
+        is_plain = isinstance(size, ir.IntImm) or (
+            isinstance(size, ir.Symbol) and size not in self._undefined
+        )
         return doc if is_plain else string(flat(doc))
 
 
@@ -114,6 +116,8 @@ def attribute(value: object, scalars: Scalars) -> Doc:
             return scalars.expr(value)
         case ir.TargetSpec() | ir.IterVar() | ir.Reducer():
             return _subject(value, scalars)
+        case ir.BufferRegion():
+            return scalars.region(value)
         case ir.Type():
             return annotation(value, scalars.size)
         case ir.GlobalVar():

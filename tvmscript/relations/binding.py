@@ -11,6 +11,7 @@ call's, "arrange" takes the script's arguments and gives the operands, and `spel
 the positional and keyword arguments back. The type argument "ty_args" is a list, and optional.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -115,11 +116,12 @@ def _operand(op: Op, name: str, kind: str, value: Any) -> ir.Expr:
             return ir.StringValue(value)
         case float() if kind.startswith("Scalar") or kind in ("Value", "Field"):
             return ir.const(value, "float64")
-        case int() if kind.startswith("Scalar") or kind == "Value":
+        case int() if kind in ("Value", "Field"):
+            return ir.scalar(int(value))  # as in TVM, even a bool
+        case int() if kind.startswith("Scalar"):
             return ir.scalar(value)
         case int() | float():
-            # As in TVM, a bare integer is an int32, but one in a tuple is a size.
-            return ir.scalar(value, ir.dtypes.INDEX if kind == "Field" else "int32")
+            return ir.scalar(value, "int32")
     raise _bad(op, name, "a value of the program, such as a tensor", value)
 
 
@@ -155,4 +157,6 @@ def _wrong(op: Op, complaint: str, advice: str | None = None) -> ScriptError:
 
 def _bad(op: Op, name: str, expected: str, value: object) -> ScriptError:
     message = f"{op_spelling(op.name)}: `{name}` must be {expected}, not {show(value)}"
-    return BAD_ARGUMENT.error(message)
+    choices = ir.dtypes.NUMERIC if "dtype" in name else re.findall(r'"(\w+)"', expected)
+    advice = did_you_mean(value, choices) if isinstance(value, str) else None
+    return BAD_ARGUMENT.error(message, help=advice).about(value)

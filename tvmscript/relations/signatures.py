@@ -40,6 +40,8 @@ def match_arguments(
         message = f"the function takes {counted(len(params), 'argument')}, but is given {len(args)}"
         raise ARGUMENT_MISMATCH.error(message)
     for place, wanted in enumerate(_instantiate(params, params, args)):
+        if isinstance(wanted, ir.PrimType) and ir.dtypes.is_pointer(wanted.dtype):
+            continue  # a TIR function's `T.handle` takes anything
         try:
             reporter.assign(args[place], detached(wanted))
         except ScriptError as error:

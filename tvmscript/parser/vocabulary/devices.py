@@ -9,8 +9,9 @@ from tvmscript.builder import ModuleFrame
 from tvmscript.diagnostics import Rule, did_you_mean
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE
-from tvmscript.parser.values import Word, as_int, as_sequence, expect
-from tvmscript.parser.vocabulary.table import WORDS, word
+from tvmscript.parser.values import as_int, as_sequence, expect
+from tvmscript.parser.vocabulary.scopes import as_target
+from tvmscript.parser.vocabulary.table import word
 
 UNKNOWN_INFO = Rule(
     "E0150",
@@ -58,18 +59,15 @@ def _choose(infos: list[_N], index: int, written: str, key: str) -> _N:
 def _vdevice(
     cx: Context, target: object, vdevice_id: object = 0, memory_scope: object = "global"
 ) -> ir.VDevice:
-    if not isinstance(target, ir.TargetSpec):
-        target = expect(WORDS["T.target"], Word, "a word").function(cx, target)
-    options = expect(target, ir.TargetSpec, "a target").options
     scope = expect(memory_scope, str, "a memory scope")
-    return ir.VDevice(options, as_int(vdevice_id), scope, span=cx.builder.loc)
+    return ir.VDevice(as_target(cx, target), as_int(vdevice_id), scope, span=cx.builder.loc)
 
 
 @word("I.lookup_vdevice")
 def _lookup_vdevice(cx: Context, target_kind: object, device_index: object = 0) -> ir.VDevice:
     kind, index = expect(target_kind, str, "a target's kind"), as_int(device_index)
     devices = _infos(cx, "vdevice", ir.VDevice)
-    of_kind = [each for each in devices if kind in ("vdevice", each.target.get("kind"))]
+    of_kind = [each for each in devices if kind in ("vdevice", each.target.options.get("kind"))]
     return _choose(of_kind, index, f"{kind}:{index}", "vdevice")
 
 

@@ -15,6 +15,8 @@ def iterate(cx: Context, value: object) -> Sequence[object]:
     if isinstance(value, (tuple, list, dict, str, range)):
         cx.spend(len(value[: STEP_LIMIT + 1] if isinstance(value, range) else value))
         return list(value)
+    if isinstance(value, ir.ShapeExpr):
+        return value.values
     if isinstance(value, ir.Expr):
         ty = ir.type_of(value)
         if isinstance(ty, ir.IncompleteType):

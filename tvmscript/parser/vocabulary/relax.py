@@ -85,12 +85,12 @@ def _call_packed(
 
 
 @word("R.emit")
-def _emit(cx: Context, value: object, annotate_ty: object = None) -> ir.Var:
+def _emit(cx: Context, value: object, annotate_ty: object = None) -> ir.Variable:
     return cx.builder.emit(value, None, None if annotate_ty is None else as_type(cx, annotate_ty))
 
 
 @word("R.emit_match_cast")
-def _emit_match_cast(cx: Context, value: object, ty: object) -> ir.Var:
+def _emit_match_cast(cx: Context, value: object, ty: object) -> ir.Variable:
     return cx.builder.match_cast(value, as_type(cx, ty))
 
 

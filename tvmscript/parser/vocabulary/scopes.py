@@ -8,8 +8,16 @@ from tvmscript.parser.arithmetic import run_python
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE
 from tvmscript.parser.tir_values import NamingScope, operand, tir_dtype
-from tvmscript.parser.values import Closure, Unnamed, as_attrs, as_sequence, expect, wrong_value
-from tvmscript.parser.vocabulary.table import word
+from tvmscript.parser.values import (
+    Closure,
+    Namespace,
+    Unnamed,
+    as_attrs,
+    as_sequence,
+    expect,
+    wrong_value,
+)
+from tvmscript.parser.vocabulary.table import WORDS, word
 
 _ITERATION_KINDS = (
     "DataPar", "ThreadIndex", "CommReduce", "Ordered", "Opaque",
@@ -90,7 +98,10 @@ def _comm_reducer(cx: Context, combiner: object, identity: object) -> ir.Reducer
     return ir.Reducer(lhs, rhs, results, start, span=cx.builder.loc)
 
 
-@word("T.target")
+WORDS["tvm.target"] = Namespace("tvm.target")
+
+
+@word("T.target", "tvm.target.Target")
 def as_target(cx: Context, target_config: object, host: object = None) -> ir.TargetSpec:
     options = _target_options(target_config)
     if host is not None:

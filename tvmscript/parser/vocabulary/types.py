@@ -49,7 +49,8 @@ def relax_sizes(cx: Context, values: object) -> tuple[ir.PrimExpr, ...]:
             )
         return values.ty.values
     if isinstance(values, (int, str, ir.PrimExpr)):
-        raise wrong_value("a tuple of sizes", values, "a tuple of one has a comma: `(n,)`")
+        size = "n" if isinstance(values, ir.PrimExpr) else repr(values)
+        raise wrong_value("a tuple of sizes", values, f"a tuple of one has a comma: `({size},)`")
     span = cx.builder.loc
     return tuple(
         ir.IntImm(size, span=span)
@@ -71,8 +72,10 @@ def _parse_quoted(text: str) -> nodes.Expression:
 
 def _quoted(cx: Context, node: nodes.Expression, dtype: str, *, whole: bool = False) -> object:
     match node:
-        case nodes.Constant(int(number)):
-            return number
+        case nodes.Constant(int() | float() | str() as constant):
+            return constant
+        case nodes.Compare(left, [op], [right]):
+            return binary(cx, op, _quoted(cx, left, dtype), _quoted(cx, right, dtype))
         case nodes.Name(name):
             return _quoted_name(cx, name, dtype, whole=whole)
         case nodes.BinOp(left, op, right):
@@ -94,6 +97,12 @@ _IN_QUOTES = {
     "floordiv": 2,
     "floormod": 2,
     "ceildiv": 2,
+    "if_then_else": 3,
+    "Select": 3,
+    "Cast": 2,
+    "ceil": 1,
+    "float32": 1,
+    "float64": 1,
 }
 
 
