@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import tvmscript
+from tvmscript import ir
 from tvmscript.analysis import analyse
 from tvmscript.builder import IRBuilder
 
@@ -77,3 +78,18 @@ def test_long_chains_of_names_stay_cheap():
         f"{lets}        A[x150 % 4] += 1\n"
     )
     assert {each.code for each in tvmscript.check(text)} <= {"E0602"}
+
+
+def test_a_variable_of_one_branch_is_not_seen_in_the_other():
+    builder = IRBuilder()
+    with builder.function("main") as function:
+        x = function.param("x", ir.TensorType((), "bool"))
+        with builder.if_expr(x) as choice:
+            with choice.then() as branch:
+                branch.output = inner = builder.emit(x, "inner")
+            with choice.else_() as branch:
+                branch.output = inner
+        function.ret(choice.var)
+    assert [each.message for each in analyse(function.function)] == [
+        "`inner` is used outside its scope"
+    ]

@@ -46,11 +46,12 @@ class Access(NamedTuple):
 
 
 class Home(NamedTuple):
-    """Where a buffer is made: inside which loops and blocks, and whether a block owns it."""
+    """Where a buffer is made: inside which loops and blocks. One that a block owns `sinks`."""
 
     loops: tuple[Loop, ...]
     blocks: tuple[ir.Block, ...]
     sinks: bool = False
+    is_view: bool = False
 
 
 class _Exit(IntEnum):
@@ -118,7 +119,8 @@ class Survey:
             case ir.AttrStmt():
                 self._body(statement.body, space)
             case ir.AllocBuffer() | ir.DeclBuffer():
-                self.homes[statement.buffer] = Home(space.loops, self._blocks)
+                is_view = isinstance(statement, ir.DeclBuffer)
+                self.homes[statement.buffer] = Home(space.loops, self._blocks, is_view=is_view)
 
     def _block(self, block: ir.Block, space: Space) -> None:
         guards = () if block.predicate is None else (Guard(self._intern(block.predicate)),)
@@ -158,7 +160,9 @@ class Survey:
     ) -> None:
         indices = tuple(map(self._intern, node.indices))
         if indices and isinstance(ramp := indices[-1], ir.Ramp):
-            if dtypes.is_scalable(ramp.dtype):
+            # A vector that is longer than a row is meant to run on into the next ones.
+            row = ir.static(node.buffer.shape[-1]) if len(indices) > 1 else None
+            if dtypes.is_scalable(ramp.dtype) or (row and row < dtypes.lanes(ramp.dtype)):
                 return
             lane, lanes = ir.PrimVar("lane"), ir.IntImm(dtypes.lanes(ramp.dtype))
             indices = (*indices[:-1], ramp.base + lane * ramp.stride)

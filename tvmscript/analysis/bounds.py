@@ -30,7 +30,7 @@ def out_of_bounds(survey: Survey) -> Iterator[Diagnostic]:
 def _fault(access: Access, survey: Survey) -> tuple[int, str, str] | None:
     """The axis on which an access strays, in which direction, and in which iteration."""
     space = access.space
-    if (envelope := space.envelope) is None:
+    if (envelope := space.envelope) is None or _is_bare_pointer(access.buffer, survey):
         return None
     for axis, (index, size) in enumerate(zip(access.indices, access.buffer.shape, strict=True)):
         for problem, condition in _doubts(index, size, envelope):
@@ -41,6 +41,12 @@ def _fault(access: Access, survey: Survey) -> tuple[int, str, str] | None:
                 remark = f"the index is {show(proof.value(index, values))}"
                 return axis, problem, remark + when(space, index, values)
     return None
+
+
+def _is_bare_pointer(buffer: ir.Buffer, survey: Survey) -> bool:
+    """Whether it is a view of shape (1,), which is how TIR indexes a pointer of unknown reach."""
+    home = survey.homes.get(buffer)
+    return home is not None and home.is_view and [*map(ir.static, buffer.shape)] in ([0], [1])
 
 
 def _doubts(index: ir.PrimExpr, size: ir.PrimExpr, box: Box) -> Iterator[tuple[str, ir.PrimExpr]]:

@@ -11,6 +11,7 @@ from tvmscript.analysis.calls import size_arguments
 from tvmscript.analysis.extents import negative_extents
 from tvmscript.analysis.races import races
 from tvmscript.analysis.regions import missed_accesses
+from tvmscript.analysis.scopes import escapes
 from tvmscript.analysis.stores import lossy_stores
 from tvmscript.analysis.usage import usage
 from tvmscript.analysis.well_formed import ill_formed
@@ -34,17 +35,20 @@ def analyse_function(
     check_well_formed: bool = True,
 ) -> list[Diagnostic]:
     """The findings in one function, in source order. `module` holds those beside it, if any."""
+    nodes = list(ir.walk(function))
     findings: list[Diagnostic] = []
-    if check_well_formed and isinstance(function, ir.Function):
-        findings += ill_formed(function, module)
     # What is nested too deeply to follow stays unproved.
     with suppress(RecursionError):
-        findings += _beyond_tvm(function, module or {})
+        if check_well_formed:
+            findings += ill_formed(function, module) if isinstance(function, ir.Function) else ()
+            findings += escapes(nodes)
+        findings += _beyond_tvm(function, nodes, module or {})
     return sorted(findings, key=lambda each: each.span.start if each.span else 0)
 
 
-def _beyond_tvm(function: Function, module: Mapping[str, Function]) -> Iterator[Diagnostic]:
-    nodes = list(ir.walk(function))
+def _beyond_tvm(
+    function: Function, nodes: list[ir.Node], module: Mapping[str, Function]
+) -> Iterator[Diagnostic]:
     yield from usage(nodes)
     if isinstance(function, ir.Function):
         yield from impossible_annotations(nodes)
