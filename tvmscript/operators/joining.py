@@ -140,8 +140,9 @@ class Split:
             """The start and the length of each piece."""
             cuts = self.indices_or_sections
             if isinstance(cuts, tuple):
-                ends = (ir.scalar(0), *(ir.minimum(max(cut, 0), size) for cut in cuts), size)
-                return [(start, ir.maximum(end - start, 0)) for start, end in pairwise(ends)]
+                ends = (ir.scalar(0), *(ir.minimum(max(cut, 0), size) for cut in cuts))
+                pieces = [(start, ir.maximum(end - start, 0)) for start, end in pairwise(ends)]
+                return [*pieces, (ends[-1], ir.maximum(size - max(cuts[-1], 0), 0))]
             starts = [(size + (cuts - 1)) // cuts * k for k in range(cuts)]
             if isinstance(size, ir.IntImm):  # the sections may use it up early
                 starts = [ir.minimum(start, size) for start in starts]

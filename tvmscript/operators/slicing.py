@@ -18,6 +18,9 @@ BAD_SLICE = Rule(
 )
 
 
+_FAR = 2**60  # beyond any axis, but with room for arithmetic that must not wrap
+
+
 class _Slice(NamedTuple):
     """A slice of one axis, with the meaning of Python's `[begin:end:step]`."""
 
@@ -75,10 +78,15 @@ def _constant_axes(
     return cx.axes(constants, ndim)
 
 
+def _tamed(values: Index) -> Index:
+    """Bounds to the same effect without huge constants, such as 2**63 - 1 for "to the end"."""
+    return tuple(ir.minimum(ir.maximum(x, -_FAR), _FAR) if ir.static(x) else x for x in values)
+
+
 def _slices(
     shape: Index, axes: tuple[int, ...], begin: Index, end: Index, strides: Index = ()
 ) -> dict[int, _Slice]:
-    steps = strides or (ir.scalar(1),) * len(axes)
+    steps = _tamed(strides) or (ir.scalar(1),) * len(axes)
     return {
         axis % len(shape): _Slice(shape[axis], *bounds)
         for axis, *bounds in zip(axes, begin, end, steps, strict=True)
@@ -107,6 +115,8 @@ class StridedSlice:
         if x.shape is None or axes is None or len(bounds) < len(tuples) - 1:
             return TensorType(None, x.dtype, x.ndim)
         shape = list(x.shape)
+        if cx.reporter.exact:  # otherwise the type keeps TVM's spelling
+            bounds = list(map(_tamed, bounds))
         for axis, cut in _slices(x.shape, axes, *bounds).items():
             begin, end = cut.ends(attrs.assume_inbound)
             shape[axis] = range_length(cx, begin, end, cut.step)
@@ -120,7 +130,7 @@ class StridedSlice:
     def compute(
         out: Result, attrs: Attrs, x: Tensor, axes: tuple[ir.IntImm, ...], *bounds: Index
     ) -> Tensor:
-        cuts = _slices(x.shape, tuple(axis.value for axis in axes), *bounds)
+        cuts = _slices(x.shape, tuple(axis.value for axis in axes), *map(_tamed, bounds))
 
         def position(axis: int, i: PrimExpr) -> PrimExpr:
             cut = cuts.get(axis)

@@ -75,14 +75,13 @@ class Reporter:
         types = leaves(map(self._facts.resolve, self._types))
         # Tensors only, since a shape may be made of any scalars.
         sizes = [size for ty in types if isinstance(ty, ir.TensorType) for size in ty.shape or ()]
-        if self.exact:  # memory depends on it, and the `k` of `5 - k` may be negative
-            variables = [size for size in sizes if isinstance(size, ir.PrimVar)]
-        else:
+        analyzer = Analyzer()
+        analyzer.assume_size(*(size for size in sizes if isinstance(size, ir.PrimVar)))
+        if not self.exact:  # compiled code takes no risk that the `k` of `5 - k` is negative
             parts = (part for x in self.operands for part in getattr(x, "fields", (x,)))
             scalars = [part for part in parts if isinstance(part, ir.PrimExpr)]
             variables = ir.find((sizes, scalars), ir.PrimVar)
-        analyzer = Analyzer()
-        analyzer.assume_size(*(var for var in variables if var not in self._facts.signed))
+            analyzer.assume_size(*(var for var in variables if var not in self._facts.signed))
         return analyzer
 
     def require(self, condition: ir.PrimExpr, message: str) -> None:
