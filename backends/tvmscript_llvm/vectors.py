@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tvmscript import ir
 from tvmscript.ir import dtypes
+from tvmscript.loops import is_plain
 from tvmscript_llvm.native import Machine
 
 LANES = "llvm.lanes"
@@ -45,4 +46,4 @@ def can_vectorise(loop: ir.For) -> bool:
                 pass
             case _:
                 return False
-    return loop.step is None
+    return loop.step is None and is_plain(loop)

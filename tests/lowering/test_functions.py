@@ -108,11 +108,10 @@ def test_a_weight_fixes_the_symbolic_sizes_in_its_shape():
         (
             "E0500",
             """
-            @I.ir_module
-            class Module:
-                @T.prim_func
-                def main(A: T.Buffer((4,), "float32")):
-                    Module.main(A)  # here
+            @T.prim_func
+            def main(A: T.Buffer((4,), "float32")):
+                for i in T.thread_binding(4, "threadIdx.x"):
+                    T.tvm_storage_sync("shared")  # here
             """,
         ),
         (
@@ -124,7 +123,7 @@ def test_a_weight_fixes_the_symbolic_sizes_in_its_shape():
             """,
         ),
     ],
-    ids=["tir-recursion", "unknown-rank"],
+    ids=["barrier", "unknown-rank"],
 )
 def test_what_cannot_be_compiled_is_an_error_at_its_line(code, text):
     module = tvmscript.parse(dedent(text))

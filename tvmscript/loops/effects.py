@@ -23,11 +23,42 @@ def has_effects(node: ir.Node) -> bool:
 
 
 def view_roots(tree: object) -> dict[ir.Buffer, ir.Buffer]:
-    """For each view that a tree declares, the buffer that owns its memory."""
+    """For each view that a tree declares over a buffer, the buffer that owns its memory."""
     roots: dict[ir.Buffer, ir.Buffer] = {}
     for view in ir.find(tree, ir.DeclBuffer):
-        roots[view.buffer] = roots.get(view.source, view.source)
+        if isinstance(view.source, ir.Buffer):
+            roots[view.buffer] = roots.get(view.source, view.source)
     return roots
+
+
+def takes_addresses(function: ir.PrimFunc) -> bool:
+    """Whether a function has pointers, through which any of its memory may be reached."""
+    parts = ir.walk((function.params, function.body))
+    has_pointers = any(isinstance(p, ir.PrimExpr) and ir.dtypes.is_pointer(p.dtype) for p in parts)
+    return has_pointers or bool(_escaping(function.body))
+
+
+def _escaping(tree: object) -> set[ir.Buffer]:
+    """The buffers that a tree gives to intrinsics, or takes the address of."""
+    buffers = {data.buffer for data in ir.find(tree, ir.BufferData)}
+    for call in ir.find(tree, ir.PrimCall):
+        if call.op == "tirx.address_of":
+            buffers.update(arg.buffer for arg in call.args if isinstance(arg, ir.BufferLoad))
+        elif isinstance(call.op, str) and call.op != "tirx.masked_load":
+            buffers.update(arg for arg in call.args if isinstance(arg, ir.Buffer))
+    return buffers
+
+
+def is_plain(tree: object) -> bool:
+    """Whether a tree has only scalar numbers, no effects but its stores, and no jumps."""
+    for part in ir.walk(tree):
+        if has_effects(part) or isinstance(
+            part, (ir.Break, ir.Continue, ir.Return, ir.Let, ir.Shuffle)
+        ):
+            return False
+        if isinstance(part, (ir.PrimExpr, ir.Buffer)) and part.dtype not in ir.dtypes.NUMERIC:
+            return False
+    return True
 
 
 def function_calls(tree: object) -> list[tuple[str, ir.PrimCall]]:
@@ -37,13 +68,17 @@ def function_calls(tree: object) -> list[tuple[str, ir.PrimCall]]:
 
 
 def written_params(
-    function: ir.PrimFunc, functions: Mapping[str, ir.PrimFunc]
+    function: ir.PrimFunc, functions: Mapping[str, ir.PrimFunc], callers: tuple[str, ...] = ()
 ) -> tuple[ir.Buffer, ...]:
-    """The parameters that a function may write, itself or through its callees in `functions`."""
+    """The parameters that a function may write: itself, by pointer, or through its callees."""
     written: set[object] = {store.buffer for store in ir.find(function.body, ir.BufferStore)}
+    written |= _escaping(function.body)
     for name, call in function_calls(function.body):
-        callee = functions[name]
-        targets = written_params(callee, functions)
+        callee, chain = functions.get(name), (*callers, function.name)
+        if callee is None or name in chain:
+            written.update(call.args)
+            continue
+        targets = (*written_params(callee, functions, chain), *ir.find(callee.params, ir.PrimVar))
         written.update(a for p, a in zip(callee.params, call.args, strict=True) if p in targets)
     written.update([root for view, root in view_roots(function.body).items() if view in written])
     return tuple(p for p in function.params if isinstance(p, ir.Buffer) and p in written)

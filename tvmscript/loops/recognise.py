@@ -7,6 +7,7 @@ from tvmscript import ir
 from tvmscript.arith import Analyzer, Truth
 from tvmscript.compute.nest import Axis, Combiner, Nest, Reduction
 from tvmscript.ir import dtypes
+from tvmscript.loops.effects import is_plain
 from tvmscript.loops.measure import estimate, printed_size
 from tvmscript.loops.simplify import analyzer_for, is_unit, simplify
 from tvmscript.loops.unblock import unblock
@@ -40,6 +41,8 @@ def recognise(statement: ir.Stmt) -> Nest | None:
     There is none if the user scheduled a loop, or if one iteration depends on another other than
     by reduction. A nest may read its output, but only the element that it is about to write.
     """
+    if not is_plain(statement):
+        return None
     axes = ir.find(statement, ir.BlockAxis)
     declared = any(axis.kind is ir.AxisKind.REDUCE for axis in axes)
     try:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tvmscript import ir
+from tvmscript.loops.effects import is_plain
 from tvmscript.loops.measure import printed_size
 
 _CONCURRENT = (ir.LoopKind.PARALLEL, ir.LoopKind.VECTORIZED)
@@ -67,6 +68,7 @@ def _is_plain_index(value: ir.PrimExpr) -> bool:
     return (
         value.dtype in ("int32", "int64")
         and not ir.find(value, ir.BufferLoad)
+        and is_plain(value)
         and printed_size(value) <= _LARGEST_INLINED_INDEX
     )
 

@@ -95,7 +95,7 @@ def _pass(
     return dict(zip(function.params, taken, strict=True)) | values, written
 
 
-def enter_tir(tracer: Tracer, function: ir.PrimFunc, args: Sequence[ir.Expr]) -> None:
+def enter_tir(tracer: Tracer, function: ir.PrimFunc, args: Sequence[ir.Expr]) -> ir.Expr | None:
     """A call of a TIR function from outside, which writes into its arguments."""
     values, written = _pass(tracer, function, args, function.span, in_place=True)
     changed = tuple(ir.find([values[param] for param in written], ir.Buffer))
@@ -103,7 +103,41 @@ def enter_tir(tracer: Tracer, function: ir.PrimFunc, args: Sequence[ir.Expr]) ->
         b for b in ir.find([values[p] for p in function.params], ir.Buffer) if b not in changed
     ]
     tracer.out.emit(host.Separate(changed, tuple(others)))
-    tracer.out.run_in_place(call_steps(function, values, written, changed), changed)
+    if function.ret_dtype not in ir.dtypes.NUMERIC:
+        tracer.out.run_in_place(call_steps(function, values, written, changed), changed)
+        return None
+    cell, result = (
+        ir.Buffer("returned", (), function.ret_dtype),
+        ir.PrimVar("result", function.ret_dtype),
+    )
+    caller = _caller_of(function, lambda value: loops.store(cell[()], value), cell)
+    operands = (*(values[param] for param in function.params), cell)
+    tracer.out.emit(host.Allocate(cell))
+    tracer.out.run_in_place([Invocation(caller, operands, (*changed, cell), ())], (*changed, cell))
+    tracer.out.emit(host.Let(cell[()], result))
+    return result
+
+
+def forward_packed(tracer: Tracer, function: ir.PrimFunc) -> None:
+    """A call from outside of a TIR function that unpacks its arguments itself."""
+    params = tuple(param for param in function.params if isinstance(param, ir.PrimVar))
+    if [ir.dtypes.is_pointer(param.dtype) for param in params] != [True, True, False, True]:
+        raise NOT_COMPILED.error(
+            "a packed function takes (self, args, count, result)", function.span
+        )
+    fail = ir.Evaluate(ir.PrimCall("tirx.throw_last_error", (), "void"))
+    caller = _caller_of(function, lambda status: ir.IfThenElse(ir.cast(status, "bool"), (fail,)))
+    tracer.out.emit(host.TakeRaw(params))
+    tracer.out.run_in_place([Invocation(caller, params, (), ())], ())
+
+
+def _caller_of(
+    function: ir.PrimFunc, use: Callable[[ir.PrimExpr], ir.Stmt], *extra: ir.Buffer
+) -> ir.PrimFunc:
+    """A function that passes its parameters on, and uses the value that comes back."""
+    callee = ir.GlobalVar(function.name, ir.type_of(function))
+    call = ir.PrimCall(callee, function.params, "int32" if not extra else function.ret_dtype)
+    return ir.PrimFunc(f"call_{function.name}", (*function.params, *extra), (use(call),))
 
 
 def _call_tir(tracer: Tracer, call: ir.Call) -> ir.Expr:

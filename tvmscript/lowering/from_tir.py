@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from tvmscript import ir, loops
 from tvmscript.loops import Nest
+from tvmscript.lowering.attributes import CHECK_BOUNDS
+from tvmscript.lowering.coverage import require_compilable
 from tvmscript.lowering.graph import Invocation, Step, copy_of, reads
 
 
@@ -23,7 +25,8 @@ def call_steps(
     The function writes its parameters `written`, but of the caller's buffers only `results` change.
     """
     scratch = [param for param in written if values[param] not in results]
-    nests = _as_nests(function)
+    require_compilable(function)
+    nests = None if function.attrs.get(CHECK_BOUNDS) else _as_nests(function)
     if nests is None:
         given = {param: values[param] for param in scratch}
         copies = {

@@ -6,13 +6,13 @@ from dataclasses import replace
 from tvmscript import ir, loops
 from tvmscript.analysis import structural_equal
 from tvmscript.loops import Nest
+from tvmscript.lowering.attributes import CHECK_BOUNDS, NO_ALIAS
+from tvmscript.lowering.coverage import require_compilable
+from tvmscript.lowering.errors import UNKNOWN_TYPE
 from tvmscript.lowering.graph import Invocation
 from tvmscript.lowering.kernels import Kernel
 from tvmscript.lowering.matching import Values
 from tvmscript.lowering.names import Names
-
-NO_ALIAS = "tirx.noalias"
-"""The attribute of a function whose written buffers overlap none of its other buffers."""
 
 
 class FunctionTable:
@@ -66,41 +66,46 @@ class FunctionTable:
         self, function: ir.PrimFunc, args: tuple[ir.Expr, ...], no_alias: bool
     ) -> ir.PrimCall:
         if (function, no_alias) not in self._adopted:
-            self._adopted[function, no_alias] = self._adopt(function, no_alias)
+            self._adopt(function, no_alias)
         adopted = self._adopted[function, no_alias]
         values: Values = dict(zip(function.params, args, strict=True))
         for param, arg in zip(function.params, args, strict=True):
             if isinstance(param, ir.Buffer) and isinstance(arg, ir.Buffer):
                 for size, given in zip(param.shape, arg.shape, strict=False):
                     values.setdefault(size, ir.cast(given, size.dtype))
+        for param in adopted.params:
+            if param not in values:
+                problem = f"this call of `{function.name}` does not say what `{param.name}` is"
+                raise UNKNOWN_TYPE.error(
+                    problem, function.span, help="pass a buffer, not a pointer"
+                )
         return _call(adopted, tuple(values[param] for param in adopted.params))
 
-    def _adopt(self, function: ir.PrimFunc, no_alias: bool) -> ir.PrimFunc:
+    def _adopt(self, function: ir.PrimFunc, no_alias: bool) -> None:
+        require_compilable(function)
+        no_pointers = not loops.takes_addresses(function)
         roots = loops.view_roots(function.body)
 
         def relink(call: ir.Node) -> ir.Node | None:
             if not isinstance(call, ir.PrimCall) or not isinstance(call.op, ir.GlobalVar):
                 return None
             owners = [roots.get(arg, arg) for arg in call.args if isinstance(arg, ir.Buffer)]
-            distinct = no_alias and len(set(owners)) == len(owners)
+            distinct = no_alias and no_pointers and len(set(owners)) == len(owners)
             linked = self._call_user(self._user[call.op.name], call.args, distinct)
-            return replace(linked, span=call.span)
+            return replace(linked, dtype=call.dtype, span=call.span)
 
         buffers = [param for param in function.params if isinstance(param, ir.Buffer)]
         scalars = ir.find((function.params, [buffer.shape for buffer in buffers]), ir.PrimVar)
-        attrs = {NO_ALIAS: True} if no_alias else {}
-        body = ir.rewrite(function.body, relink)
-        name = self.names.claim(function.name)
-        return self._add(
-            replace(
-                function,
-                name=name,
-                params=(*scalars, *buffers),
-                body=body,
-                attrs=attrs,
-                is_private=True,
-            )
+        flags = {NO_ALIAS: no_alias and no_pointers, CHECK_BOUNDS: function.attrs.get(CHECK_BOUNDS)}
+        # The signature goes in first, for the calls that lead back here.
+        signature = self._adopted[function, no_alias] = replace(
+            function,
+            name=self.names.claim(function.name),
+            params=(*scalars, *buffers),
+            attrs={flag: True for flag, is_set in flags.items() if is_set},
+            is_private=True,
         )
+        self._add(replace(signature, body=ir.rewrite(function.body, relink)))
 
 
 def _call(function: ir.PrimFunc, args: tuple[ir.Expr, ...]) -> ir.PrimCall:

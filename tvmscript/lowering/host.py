@@ -59,6 +59,13 @@ class TakeTuple(Take):
 
 
 @node
+class TakeRaw(Instruction):
+    """Bind the four parameters of the packed calling convention, which only native code has."""
+
+    variables: tuple[ir.PrimVar, ...]
+
+
+@node
 class Separate(Instruction):
     """Raise if two `written` buffers overlap, and copy any of the `others` that overlaps one."""
 
@@ -138,6 +145,8 @@ class Routine(ir.Node):
     params: tuple[ir.Var, ...]
     body: Block
     captured: int = 0
+    is_raw: bool = False
+    """Whether it takes any arguments, and leaves them to `TakeRaw`."""
 
     @property
     def wrong_count(self) -> str:

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 
-from tvmscript import ir, loops
+from tvmscript import ir
 from tvmscript.diagnostics import Diagnostic, ScriptError
-from tvmscript.lowering.coverage import require_compilable
-from tvmscript.lowering.errors import NOT_COMPILED
 from tvmscript.lowering.fold import fold_constants
 from tvmscript.lowering.from_tir import tir_functions
 from tvmscript.lowering.functions import FunctionTable
 from tvmscript.lowering.fuse import fuse
 from tvmscript.lowering.graph import Graph
+from tvmscript.lowering.legalise import legalise
 from tvmscript.lowering.program import Program, Stage, write_segments
-from tvmscript.lowering.rules import expand_scalar_rules
 from tvmscript.lowering.tracer import Tracer
 from tvmscript.registry import Target
 
@@ -38,10 +35,8 @@ def lower(
     module: ir.IRModule, target: Target, weights: Mapping[str, ir.TensorType], stage: Stage
 ) -> Program:
     """Lower a module as far as `stage`. `weights` types the parameters that are bound at load."""
-    for function in tir_functions(module).values():
-        require_compilable(function)
-    expanded = {name: expand_scalar_rules(f) for name, f in tir_functions(module).items()}
-    module = replace(module, functions={**module.functions, **expanded})
+    legal = legalise(tir_functions(module), check_bounds=bool(target.attrs.get("check-bounds")))
+    module = replace(module, functions={**module.functions, **legal})
     arrange: Callable[[Graph, Target], Graph] | None = target.kind.get_attr("arrange")
     tracer = _trace(module, weights)
     graphs = tracer.out.graphs()
@@ -51,12 +46,11 @@ def lower(
         graphs = [fuse(graph) for graph in graphs]
     if stage >= Stage.PLANNED and arrange is not None:
         graphs = [arrange(graph, target) for graph in graphs]
-    lowered, segments = write_segments(graphs, FunctionTable(tracer.out.names, expanded), stage)
+    lowered, segments = write_segments(graphs, FunctionTable(tracer.out.names, legal), stage)
     return Program(lowered, segments, tracer.routines, tuple(public_functions(module)))
 
 
 def _trace(module: ir.IRModule, weights: Mapping[str, ir.TensorType]) -> Tracer:
-    _refuse_recursion(tir_functions(module))
     tracer = Tracer(module)
     errors: list[Diagnostic] = []
     for function in public_functions(module).values():
@@ -67,13 +61,3 @@ def _trace(module: ir.IRModule, weights: Mapping[str, ir.TensorType]) -> Tracer:
     if errors:
         raise ScriptError(dict.fromkeys(errors))
     return tracer
-
-
-def _refuse_recursion(functions: Mapping[str, ir.PrimFunc]) -> None:
-    calls = {name: dict(loops.function_calls(f.body)) for name, f in functions.items()}
-    try:
-        TopologicalSorter(calls).prepare()
-    except CycleError as cycle:
-        callee, caller = cycle.args[1][:2]
-        span = calls[caller][callee].span
-        raise NOT_COMPILED.error("a recursive call cannot be compiled", span) from None

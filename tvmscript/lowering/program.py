@@ -7,7 +7,8 @@ from typing import NamedTuple
 from tvmscript import ir
 from tvmscript.arith import Analyzer
 from tvmscript.lowering import memory
-from tvmscript.lowering.functions import NO_ALIAS, FunctionTable
+from tvmscript.lowering.attributes import NO_ALIAS
+from tvmscript.lowering.functions import FunctionTable
 from tvmscript.lowering.graph import Graph, Step, known_at_load, reads, runs_at_load
 from tvmscript.lowering.host import Routine
 from tvmscript.lowering.kernels import Kernel, gather

@@ -18,6 +18,8 @@ from tvmscript.lowering.names import Names
 
 Definition = ir.Function | ir.PrimFunc
 
+_PACKED = 1
+
 
 class Tracer:
     def __init__(self, module: ir.IRModule) -> None:
@@ -42,6 +44,10 @@ class Tracer:
     def _routine(
         self, name: str, function: Definition, bound: Values, captures: tuple[ir.Expr, ...]
     ) -> None:
+        if isinstance(function, ir.PrimFunc) and function.attrs.get("calling_conv") == _PACKED:
+            forward = self.out.block(lambda: calls.forward_packed(self, function))
+            self.routines[name] = host.Routine(name, (), forward, is_raw=True)
+            return
         held = [s if isinstance(s, ir.Var) else ir.Var("captured", ir.AnyType()) for s in captures]
         params = {p: ir.Var(p.name, ir.AnyType(), span=p.span) for p in function.params}
         args = [bound.get(param, var) for param, var in params.items()]
@@ -53,8 +59,7 @@ class Tracer:
                 elif isinstance(symbol, ir.PrimVar):
                     self.out.emit(host.TakeScalar(var, symbol.name, symbol))
             if isinstance(function, ir.PrimFunc):
-                calls.enter_tir(self, function, args)
-                return None
+                return calls.enter_tir(self, function, args)
             return self.fresh(self._inline(function, args, function.span), function.span)
 
         unbound = [var for param, var in params.items() if param not in bound]

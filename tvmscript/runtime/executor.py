@@ -43,6 +43,8 @@ class _Executor:
 
     def call(self, name: str, *args: object) -> Any:
         routine = self.program.routines[name]
+        if routine.is_raw:
+            raise ValueError(f"`{name}` has the packed calling convention, which needs `llvm`")
         if len(args) != len(routine.params):
             raise TypeError(f"{routine.wrong_count}{len(args) - routine.captured}")
         return _Frame(self, dict(zip(routine.params, args, strict=True))).block(routine.body)

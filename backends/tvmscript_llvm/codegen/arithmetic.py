@@ -100,11 +100,11 @@ class Arithmetic:
         a, b = self.alike(a, b)
         return self.writer.pure(f"{opcode} {a}, {b.text}", dtype or a.dtype, a.lanes, a, b)
 
-    def intrinsic(self, name: str, *operands: Value) -> Value:
+    def intrinsic(self, name: str, *operands: Value, flags: str = "") -> Value:
         """A call of `llvm.<name>`, whose operands and result have one type."""
         first, *_ = values = self.alike(*operands)
         callee = f"@llvm.{name}.{overload_suffix(first.dtype, first.lanes)}"
-        call = f"call {first.type} {callee}({', '.join(map(str, values))})"
+        call = f"call {first.type} {callee}({', '.join(map(str, values))}{flags})"
         return self.writer.pure(call, first.dtype, first.lanes, *values)
 
     def routine(self, routine: Routine, value: Value, dtype: str) -> Value:
@@ -117,6 +117,12 @@ class Arithmetic:
             return a if condition.integer else b
         a, b = (self.spread(x, max(condition.lanes, a.lanes, b.lanes)) for x in (a, b))
         return self.writer.pure(f"select {condition}, {a}, {b}", a.dtype, a.lanes, condition, a, b)
+
+    def saturating_product(self, a: Value, b: Value) -> Value:
+        """The product of two sizes, or a size that no memory has if that would wrap."""
+        if a.integer is not None and b.integer is not None:
+            return literal(min(a.integer * b.integer, 2**62))
+        return self.intrinsic("smul.fix.sat", a, b, flags=", i32 0")
 
     def invert(self, value: Value) -> Value:
         return self.binary(BinaryOp.BIT_XOR, value, literal(-1, value.dtype))
@@ -195,6 +201,17 @@ class Arithmetic:
         source = value.dtype
         if source == dtype:
             return value
+        if POINTER in (source, dtype):
+            address = (
+                self.convert("ptrtoint", value, "uint64")
+                if source == POINTER
+                else self.cast(value, "uint64")
+            )
+            return (
+                self.convert("inttoptr", address, dtype)
+                if dtype == POINTER
+                else self.cast(address, dtype)
+            )
         if dtype == "bool":
             return self.binary(BinaryOp.NE, value, literal(0, source))
         if value.integer is not None:

@@ -8,10 +8,14 @@ from tvmscript import ir, loops
 from tvmscript.arith import Analyzer
 from tvmscript.ir import BinaryOp, dtypes
 from tvmscript.loops import Axis
+from tvmscript.runtime import placed
 from tvmscript_llvm.codegen import access
+from tvmscript_llvm.codegen.abi import call_function
 from tvmscript_llvm.codegen.arithmetic import Arithmetic
+from tvmscript_llvm.codegen.builtins import BUILTINS
 from tvmscript_llvm.codegen.intrinsics import call_intrinsic
-from tvmscript_llvm.codegen.values import Value, lane_list, literal
+from tvmscript_llvm.codegen.services import Services
+from tvmscript_llvm.codegen.values import Value, held_dtype, lane_list, literal
 
 Terms = list[tuple[int, tuple[ir.PrimExpr, ...]]]
 
@@ -37,7 +41,9 @@ class Ranges:
         """The ranges inside a loop. Its unrolled copies share them, and their answers."""
         if loop not in self._inner:
             plain = ir.static(loop.start) == 0 and loop.step is None
-            bounded = plain and not ir.find(loop.extent, ir.BufferLoad)
+            bounded = (
+                plain and not ir.find(loop.extent, ir.BufferLoad) and loops.is_plain(loop.extent)
+            )
             axes = (*self._axes, Axis(loop.var, loop.extent))
             self._inner[loop] = Ranges(self._buffers, axes) if bounded else self
         return self._inner[loop]
@@ -59,6 +65,12 @@ class Expressions:
         self.memory_of = memory_of
         self.symbols: dict[ir.Node, Value] = {}
         self.lanes: Lanes | None = None
+        self.services = Services(ops)
+        self.checks_bounds = False
+        self.tensors: set[str] = set()
+        """The pointers that are known to be to a DLTensor."""
+        self.discarded: ir.PrimExpr | None = None
+        """The expression that is being evaluated for its effect alone."""
         self._done: dict[ir.PrimExpr, Value] = {}
 
     @property
@@ -76,8 +88,16 @@ class Expressions:
     def index(self, expr: ir.PrimExpr) -> Value:
         return self.value(ir.cast(expr, dtypes.INDEX))
 
+    def operands(self, call: ir.PrimCall) -> list[Value]:
+        """A call's arguments, a buffer as its address and a vector with all its lanes."""
+        return [self.symbols[a] if isinstance(a, ir.Buffer) else self._whole(a) for a in call.args]
+
+    def _whole(self, expr: ir.PrimExpr) -> Value:
+        value = self._value(expr)
+        return self.ops.spread(value, max(value.lanes, dtypes.lanes(expr.dtype)))
+
     def _value(self, expr: ir.PrimExpr) -> Value:
-        if expr not in self._done:
+        if expr not in self._done or loops.has_effects(expr):
             self._done[expr] = self._compute(expr)
         return self._done[expr]
 
@@ -85,7 +105,22 @@ class Expressions:
         ops = self.ops
         match expr:
             case ir.IntImm(number, dtype) | ir.FloatImm(number, dtype):
-                return literal(number, dtype)
+                return literal(number, held_dtype(dtype))
+            case ir.StringImm(text):
+                return ops.unit.text(text)
+            case ir.BufferData(buffer):
+                return self.symbols[buffer]
+            case ir.Broadcast(operand):
+                return self._value(operand)
+            case ir.Ramp(base, stride, dtype):
+                lanes = lane_list(range(dtypes.lanes(dtype)), base.dtype)
+                steps = ops.binary(BinaryOp.MUL, lanes, ops.cast(self._value(stride), base.dtype))
+                return ops.binary(BinaryOp.ADD, self._value(base), steps)
+            case ir.Shuffle():
+                return self._shuffle(expr)
+            case ir.Let(bound, var, body):
+                self.symbols[var] = self._value(bound)
+                return self.value(body)
             case ir.PrimVar():
                 if self.lanes is not None and expr is self.lanes.var:
                     steps = lane_list(range(self.lanes.width), expr.dtype)
@@ -96,7 +131,7 @@ class Expressions:
             case ir.Binary(op, a, b):
                 return ops.binary(op, self._value(a), self._value(b), expr.span)
             case ir.Cast(operand, dtype):
-                return ops.cast(self._value(operand), dtype)
+                return ops.cast(self._value(operand), held_dtype(dtype))
             case ir.Not(operand):
                 return ops.invert(self._value(operand))
             case ir.Select(condition, a, b, _, lazy):
@@ -104,13 +139,28 @@ class Expressions:
                     return self._choose(self._value(condition), a, b)
                 return ops.select(self._value(condition), self._value(a), self._value(b))
         assert isinstance(expr, ir.PrimCall)
-        args = [self._value(arg) for arg in expr.args if isinstance(arg, ir.PrimExpr)]
-        return call_intrinsic(ops, expr, args)
+        if isinstance(expr.op, ir.GlobalVar):
+            return call_function(self, expr, expr.op.name)
+        if expr.op in BUILTINS:
+            return BUILTINS[expr.op](self, expr)
+        return call_intrinsic(ops, expr, lambda: self.operands(expr))
+
+    def _shuffle(self, shuffle: ir.Shuffle) -> Value:
+        ops, vectors = self.ops, map(self._whole, shuffle.vectors)
+        lanes = [ops.lane(vector, lane) for vector in vectors for lane in range(vector.lanes)]
+
+        def pick(place: int) -> Value:
+            index, chosen = self.index(shuffle.indices[place]), lanes[0]
+            for number, lane in enumerate(lanes[1:], 1):
+                chosen = ops.select(ops.binary(BinaryOp.EQ, index, literal(number)), lane, chosen)
+            return chosen
+
+        return ops.from_lanes(len(shuffle.indices), pick)
 
     def _choose(self, condition: Value, a: ir.PrimExpr, b: ir.PrimExpr) -> Value:
         """One of two values, with neither evaluated where it is not chosen."""
         ops = self.ops
-        lanes = self.lane_count if self._varies((a, b)) else 1
+        lanes = self.lane_count if self._varies((a, b)) else dtypes.lanes(a.dtype)
 
         def arm(expr: ir.PrimExpr) -> Callable[[], Value]:
             return lambda: ops.spread(self.value(expr), lanes)
@@ -123,7 +173,9 @@ class Expressions:
         def masked(expr: ir.PrimExpr, where: Value) -> Value:
             if not any(map(_can_fault, ir.walk(expr))):
                 return self._value(expr)
-            value = self.where(where, arm(expr), lambda: ops.spread(literal(0, expr.dtype), lanes))
+            value = self.where(
+                where, arm(expr), lambda: ops.spread(literal(0, held_dtype(expr.dtype)), lanes)
+            )
             assert value is not None
             return value
 
@@ -166,8 +218,57 @@ class Expressions:
             for var in ir.find(tree, ir.PrimVar)
         )
 
-    def address(self, element: ir.BufferLoad) -> access.Address:
+    def address(self, element: ir.BufferLoad, *, checked: bool = True) -> access.Address:
+        if self.checks_bounds and checked:
+            self._check_bounds(element)
+        if dtypes.lanes(element.dtype) > 1:
+            return self._vector_address(element)
+        return self._scalar_address(element)
+
+    def _check_bounds(self, element: ir.BufferLoad) -> None:
         ops, buffer = self.ops, element.buffer
+        for place, (index, size) in enumerate(zip(element.indices, buffer.shape, strict=True)):
+            subject = f"dimension {place} of `{buffer.name}`"
+            problem = placed(subject, element.span).replace("%", "%%")
+            lanes, length = ops.cast(self.value(index), dtypes.INDEX), self.index(size)
+            for number in range(lanes.lanes):
+                at = ops.lane(lanes, number)
+                inside = ops.binary(BinaryOp.LT, ops.cast(at, "uint64"), ops.cast(length, "uint64"))
+                if ops.mask is not None:
+                    inside = ops.binary(BinaryOp.OR, inside, ops.invert(ops.lane(ops.mask, number)))
+                template = f"{problem} has size %lld, but the index is %lld"
+                self.services.fail_unless(inside, "IndexError", template, [length, at])
+
+    def _vector_address(self, element: ir.BufferLoad) -> access.Address:
+        """Where the lanes are of an element of vectors, or of one with a vector for an index."""
+        ops, buffer = self.ops, element.buffer
+        *outer, last = element.indices or (ir.scalar(0),)
+        is_vector = dtypes.lanes(last.dtype) > 1
+        start = last.base if isinstance(last, ir.Ramp) else ir.scalar(0) if is_vector else last
+        width, lanes = dtypes.lanes(buffer.dtype), dtypes.lanes(element.dtype)
+        first = self.index(
+            ir.flat_index((*outer, start)[: len(buffer.shape)], buffer.shape) * width
+        )
+        dtype, memory = held_dtype(buffer.dtype), self.memory_of(buffer)
+        pointer = access.advance(ops, self.symbols[buffer], dtype, first)
+        if not is_vector:
+            return access.Address(pointer, dtype, memory, lanes, literal(1))
+        if isinstance(last, ir.Ramp) and width == 1:
+            return access.Address(pointer, dtype, memory, lanes, self.index(last.stride))
+        steps = ops.binary(
+            BinaryOp.SUB, ops.cast(self.value(last), dtypes.INDEX), self.index(start)
+        )
+
+        def offset(lane: int) -> Value:
+            whole = ops.binary(BinaryOp.MUL, ops.lane(steps, lane // width), literal(width))
+            return ops.binary(BinaryOp.ADD, whole, literal(lane % width))
+
+        return access.Address(
+            pointer, dtype, memory, lanes, scattered=ops.from_lanes(lanes, offset)
+        )
+
+    def _scalar_address(self, element: ir.BufferLoad) -> access.Address:
+        ops, buffer, dtype = self.ops, element.buffer, held_dtype(element.dtype)
         shared: list[Value] = []
         stride, scattered = literal(0), None
         for coefficient, factors in self.ranges.terms(element):
@@ -193,9 +294,9 @@ class Expressions:
         pointer = self.symbols[buffer]
         offsets = sorted((term for term in shared if term.integer is None), key=lambda v: v.depth)
         for offset in (*offsets, literal(sum(term.integer or 0 for term in shared))):
-            pointer = access.advance(ops, pointer, buffer.dtype, offset)
+            pointer = access.advance(ops, pointer, dtype, offset)
         memory = self.memory_of(buffer)
-        return access.Address(pointer, buffer.dtype, memory, self.lane_count, stride, scattered)
+        return access.Address(pointer, dtype, memory, self.lane_count, stride, scattered)
 
     def _first_lane(self, factor: ir.PrimExpr) -> Value | None:
         """If a factor is the lanes' own variable, its value in the first lane."""
@@ -206,4 +307,6 @@ class Expressions:
 
 
 def _can_fault(node: ir.Node) -> bool:
-    return isinstance(node, ir.BufferLoad) or loops.may_divide_by_zero(node)
+    return (
+        isinstance(node, ir.BufferLoad) or loops.may_divide_by_zero(node) or loops.has_effects(node)
+    )

@@ -3,38 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import accumulate
 
 from tvmscript import ir, loops
 from tvmscript.ir import BinaryOp, LoopKind, dtypes
-from tvmscript.lowering import ALIGNMENT, NO_ALIAS
+from tvmscript.lowering import ALIGNMENT, CHECK_BOUNDS, NO_ALIAS
 from tvmscript_llvm.codegen import access
 from tvmscript_llvm.codegen.arithmetic import STATUS, Arithmetic
 from tvmscript_llvm.codegen.expressions import Expressions, Ranges
 from tvmscript_llvm.codegen.unit import Failure, Unit
-from tvmscript_llvm.codegen.values import POINTER, Value, lane_list, literal
+from tvmscript_llvm.codegen.values import POINTER, Value, held_dtype, lane_list, literal
 from tvmscript_llvm.codegen.writer import EVERYTHING, Writer
 from tvmscript_llvm.native import PARALLEL_FOR, PARALLEL_FOR_DECLARATION
 from tvmscript_llvm.vectors import WORTH_SHARING, can_vectorise, lanes_for
 
 _STACK_BYTES = 160 << 10
 _MOST_UNROLLED = 512
+_JUMPS = (ir.Break, ir.Continue, ir.Return)
+_RETURNED = Value("%returned", POINTER)
 
 
 def write_function(unit: Unit, function: ir.PrimFunc) -> None:
     """Add a lowered function without blocks to the unit. Its buffers are passed as pointers."""
     buffers = [param for param in function.params if isinstance(param, ir.Buffer)]
+    code = _Function(unit, function.name, Ranges(buffers), _memories(function, buffers))
+    code.values.checks_bounds = bool(function.attrs.get(CHECK_BOUNDS))
+    params = [
+        Value(f"%p{place}", POINTER)
+        if isinstance(param, ir.Buffer)
+        else Value(f"%p{place}", held_dtype(param.dtype), dtypes.lanes(param.dtype))
+        for place, param in enumerate(function.params)
+    ]
+    code.values.symbols.update(zip(function.params, params, strict=True))
+    if function.ret_dtype != "void":
+        code.returned = function.ret_dtype
+        params.append(_RETURNED)
+    if function.is_private and loops.function_calls(function.body):
+        code.values.services.attempt("check_stack")
+    code.body(function.body)
+    code.finish(unit.symbol(function.name, function.name), [STATUS, *params])
+
+
+def _memories(function: ir.PrimFunc, buffers: list[ir.Buffer]) -> Callable[[ir.Buffer], Hashable]:
+    """What stands for each buffer's memory: the same for all that may overlap."""
+    if loops.takes_addresses(function):
+        return lambda buffer: EVERYTHING
     roots: dict[ir.Buffer, Hashable] = dict.fromkeys(buffers, "parameters")
     if function.attrs.get(NO_ALIAS):
         roots.clear()
     roots |= {view: roots.get(root, root) for view, root in loops.view_roots(function.body).items()}
-    code = _Function(unit, function.name, Ranges(buffers), lambda buffer: roots.get(buffer, buffer))
-    params = [
-        Value(f"%p{place}", POINTER if isinstance(param, ir.Buffer) else param.dtype)
-        for place, param in enumerate(function.params)
-    ]
-    code.values.symbols.update(zip(function.params, params, strict=True))
-    code.body(function.body)
-    code.finish(unit.symbol(function.name, function.name), [STATUS, *params])
+    return lambda buffer: roots.get(buffer, buffer)
 
 
 class _Function:
@@ -47,12 +65,14 @@ class _Function:
         self.ops = Arithmetic(unit, self.writer)
         self.values = Expressions(self.ops, ranges, memory_of)
         self.is_task = False
+        self.returned = "void"
         self._stack_left = _STACK_BYTES
         self._unrolled = 1
         self._heap_slots: list[Value] = []
 
     def finish(self, symbol: str, params: Sequence[Value]) -> None:
         cleanup = [line for slot in self._heap_slots for line in self._release(slot)]
+        cleanup += self.values.services.cleanup()
         self.unit.definitions[symbol] = self.writer.finish(symbol, params, cleanup)
 
     def body(self, body: ir.Body) -> None:
@@ -67,16 +87,23 @@ class _Function:
         values, ops = self.values, self.ops
         match statement:
             case ir.BufferStore(buffer, indices, value):
-                stored = ops.cast(values.value(value), buffer.dtype)
-                access.store(ops, values.address(ir.BufferLoad(buffer, indices)), stored)
+                stored = ops.cast(values.value(value), held_dtype(buffer.dtype))
+                element = ir.BufferLoad(buffer, indices, span=statement.span)
+                access.store(ops, values.address(element), stored)
             case ir.Bind(value, var):
-                values.symbols[var] = ops.cast(values.value(value), var.dtype)
+                values.symbols[var] = ops.cast(values.value(value), held_dtype(var.dtype))
             case ir.AllocBuffer(buffer):
                 values.symbols[buffer] = self._allocate(buffer)
-            case ir.DeclBuffer(source, offset, view):
-                start = values.index(offset)
-                values.symbols[view] = access.advance(
-                    ops, values.symbols[source], view.dtype, start
+            case ir.DeclBuffer():
+                self._declare(statement)
+            case ir.Break():
+                self.writer.leave_loop()
+            case ir.Continue():
+                self.writer.next_iteration()
+            case ir.Return(value):
+                result = ops.cast(values.value(value), held_dtype(self.returned))
+                self.writer.leave(
+                    f"store {ops.spread(result, dtypes.lanes(self.returned))}, {_RETURNED}"
                 )
             case ir.IfThenElse(condition, then_body, else_body):
                 self._if(values.value(condition), then_body, else_body)
@@ -88,20 +115,34 @@ class _Function:
             case ir.Assert(condition, message, kind):
                 failure = Failure(kind, message, statement.span)
                 ops.fail_if(ops.invert(values.value(condition)), failure)
-            case ir.Evaluate(ir.PrimCall(ir.GlobalVar(name), args)):
-                self._call(name, args)
             case ir.Evaluate(value):
+                values.discarded = value
                 values.value(value)
             case _:
                 raise AssertionError(f"{type(statement).__name__} is not in the lowered form")
 
+    def _declare(self, view: ir.DeclBuffer) -> None:
+        values, source, size = self.values, view.source, dtypes.size_of(view.buffer.dtype)
+        pointer = values.symbols[source] if isinstance(source, ir.Buffer) else values.value(source)
+        start = ir.cast(view.elem_offset, dtypes.INDEX) * size
+        values.symbols[view.buffer] = access.advance(
+            self.ops, pointer, "uint8", values.index(start)
+        )
+        if values.checks_bounds and isinstance(source, ir.Buffer):
+            end = start + ir.product(view.buffer.shape) * size
+            fits = ir.all_of(
+                (start >= 0, end <= ir.product(source.shape) * dtypes.size_of(source.dtype))
+            )
+            problem = f"`{view.buffer.name}` does not lie within `{source.name}`"
+            self._statement(ir.Assert(fits, problem, "IndexError", span=view.span))
+
     def _writes(self, statement: ir.Stmt) -> set[Hashable]:
-        """The memory that a statement writes. No load may pass a check or a call either."""
-        writes: set[Hashable] = set()
+        """The memory that a statement writes. No load may pass a check, call or jump either."""
+        writes: set[Hashable] = {EVERYTHING} if self.values.checks_bounds else set()
         for part in ir.walk(statement):
             if isinstance(part, (ir.BufferStore, ir.AllocBuffer)):
                 writes.add(self.values.memory_of(part.buffer))
-            elif isinstance(part, (ir.Assert, ir.GlobalVar)):
+            elif isinstance(part, (ir.Assert, *_JUMPS)) or loops.has_effects(part):
                 writes.add(EVERYTHING)
         return writes
 
@@ -115,36 +156,22 @@ class _Function:
         if else_body:
             self.values.where(self.ops.invert(condition), lambda: self.body(else_body))
 
-    def _call(self, name: str, args: tuple[ir.PrimExpr | ir.Buffer, ...]) -> None:
-        values = self.values
-        passed = [values.symbols[a] if isinstance(a, ir.Buffer) else values.value(a) for a in args]
-        operands = ", ".join(map(str, (STATUS, *passed)))
-        self.writer.line(f"call void @{self.unit.symbol(name, name)}({operands})")
-        self._pass_on_failure()
-
-    def _pass_on_failure(self) -> None:
-        self.writer.wrote([EVERYTHING])
-        status = self.writer.here(f"load atomic i32, {STATUS} monotonic, align 4", "int32")
-        self.writer.leave_if(self.ops.cast(status, "bool"))
-
     def _allocate(self, buffer: ir.Buffer) -> Value:
         ops = self.ops
         size = literal(dtypes.size_of(buffer.dtype))
         for extent in buffer.shape:
             length = ops.binary(BinaryOp.MAX, self.values.index(extent), literal(0))
-            size = ops.binary(BinaryOp.MUL, size, length)
+            size = ops.saturating_product(size, length)
         if size.integer is not None and 0 <= size.integer <= self._stack_left:
             self._stack_left -= size.integer
             return self.writer.alloca(f"[{size.integer} x i8]", ALIGNMENT)
-        # `aligned_alloc` wants a multiple of the alignment, and may refuse zero.
-        padded = ops.binary(BinaryOp.BIT_OR, size, literal(ALIGNMENT - 1))
-        padded = ops.binary(BinaryOp.ADD, padded, literal(1))
-        allocate = self.unit.declare("aligned_alloc", "ptr", "i64", "i64")
-        pointer = self.writer.here(f"{allocate}({literal(ALIGNMENT)}, {padded})", POINTER)
-        self._heap_slots.append(self.writer.alloca("ptr", initial="null"))
-        self.writer.line(f"store {pointer}, {self._heap_slots[-1]}")
+        self._heap_slots.append(slot := self.writer.alloca("ptr", initial="null"))
+        # A `break` or a `continue` may have skipped the end of the last one's life.
+        for line in self._release(slot):
+            self.writer.line(line)
         failure = Failure("MemoryError", f"no memory for the buffer `{buffer.name}`", buffer.span)
-        ops.fail_if(self.writer.here(f"icmp eq {pointer}, null", "bool"), failure)
+        pointer = self.values.services.allocate(size, failure)
+        self.writer.line(f"store {pointer}, {slot}")
         return pointer
 
     def _release(self, slot: Value) -> list[str]:
@@ -157,9 +184,11 @@ class _Function:
         outer = values.ranges
         start, trips, step = self._bounds(loop)
         values.ranges = outer.within(loop)
-        if loop.kind is LoopKind.VECTORIZED and values.lanes is None and can_vectorise(loop):
+        if values.checks_bounds or any(isinstance(part, _JUMPS) for part in ir.walk(loop)):
+            self._count(loop, start, trips, step)
+        elif loop.kind is LoopKind.VECTORIZED and values.lanes is None and can_vectorise(loop):
             self._vectorise(loop, start, trips)
-        elif loop.kind is LoopKind.PARALLEL and self.unit.machine.cores > 1 and not self.is_task:
+        elif loop.kind is LoopKind.PARALLEL and self._can_fork(loop):
             self._fork(loop, start, trips, step)
         elif trips.integer is not None and (
             trips.integer == 1 or self._unrolls(loop, trips.integer)
@@ -169,10 +198,16 @@ class _Function:
                 self._iteration(loop, start, step)(literal(trip))
             self._unrolled = outer_copies
         else:
-            self.writer.count(
-                literal(0), trips, self._writes(loop), self._iteration(loop, start, step)
-            )
+            self._count(loop, start, trips, step)
         values.ranges = outer
+
+    def _count(self, loop: ir.For, start: Value, trips: Value, step: Value) -> None:
+        self.writer.count(literal(0), trips, self._writes(loop), self._iteration(loop, start, step))
+
+    def _can_fork(self, loop: ir.For) -> bool:
+        """An error that is raised on another thread would be lost, so calls stay on this one."""
+        calls = any(map(loops.has_effects, ir.walk(loop)))
+        return self.unit.machine.cores > 1 and not (self.is_task or calls or self.values.lanes)
 
     def _unrolls(self, loop: ir.For, trips: int) -> bool:
         return loop.kind is LoopKind.UNROLLED and self._unrolled * trips <= _MOST_UNROLLED
@@ -239,19 +274,20 @@ class _Function:
         task = _Function(unit, self.name, values.ranges, values.memory_of)
         task.is_task = True
         shared = [STATUS, start, step, *(values.symbols[symbol] for symbol in symbols)]
-        closure = writer.alloca(f"[{len(shared)} x i64]")
+        places = [0, *accumulate(value.lanes for value in shared)]
+        closure = writer.alloca(f"[{places[-1]} x i64]")
         params = [Value("%closure", POINTER), Value("%begin", "int64"), Value("%end", "int64")]
         received = []
-        for place, value in enumerate(shared):
+        for place, value in zip(places, shared, strict=False):
             if not value.text.startswith("%"):
                 received.append(value)
                 continue
             slot = access.advance(self.ops, closure, "int64", literal(place))
-            writer.line(f"store {value}, {slot}")
+            writer.line(f"store {value}, {slot}, align 8")
             slot = access.advance(task.ops, params[0], "int64", literal(place))
             name = STATUS.text if value is STATUS else f"%shared{place}"
-            task.writer.line(f"{name} = load {value.type}, {slot}")
-            received.append(Value(name, value.dtype))
+            task.writer.line(f"{name} = load {value.type}, {slot}, align 8")
+            received.append(Value(name, value.dtype, value.lanes))
         task.values.symbols.update(zip(symbols, received[3:], strict=True))
         iteration = task._iteration(loop, received[1], received[2])
         task.writer.count(params[1], params[2], task._writes(loop), iteration)
@@ -264,4 +300,4 @@ class _Function:
         )
         unit.definitions[PARALLEL_FOR] = PARALLEL_FOR_DECLARATION
         writer.line(f"call void @{PARALLEL_FOR}(ptr @{symbol}, {closure}, {trips}, {threads})")
-        self._pass_on_failure()
+        values.services.pass_on_status()

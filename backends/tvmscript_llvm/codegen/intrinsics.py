@@ -1,12 +1,13 @@
 """The `T.exp` family: vector routines of our own, hardware instructions, and libm for the rest."""
 
 import math
+from collections.abc import Callable
 
 from tvmscript import ir
 from tvmscript.ir import BinaryOp, dtypes
 from tvmscript.lowering import NOT_COMPILED
 from tvmscript_llvm.codegen.arithmetic import Arithmetic
-from tvmscript_llvm.codegen.values import Value, element_type, literal
+from tvmscript_llvm.codegen.values import Value, element_type, held_dtype, literal
 from tvmscript_llvm.native import MATH_FUNCTIONS, math_function
 
 _INSTRUCTIONS = {
@@ -15,29 +16,39 @@ _INSTRUCTIONS = {
     "nearbyint": "nearbyint",
 }
 _LIBM = {
-    "exp", "exp2", "log", "log2", "log10", "log1p", "erf", "pow", "fmod", "hypot",
+    "exp", "exp2", "log", "log2", "log10", "log1p", "erf", "pow", "fmod", "hypot", "nextafter",
     "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
     "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
 }  # fmt: skip
+_NAMES = {
+    *_INSTRUCTIONS,
+    *_LIBM,
+    "rsqrt",
+    "exp10",
+    "ldexp",
+    "sigmoid",
+    "isnan",
+    "isinf",
+    "isfinite",
+}
 
 
-def call_intrinsic(ops: Arithmetic, call: ir.PrimCall, args: list[Value]) -> Value:
+def call_intrinsic(
+    ops: Arithmetic, call: ir.PrimCall, operands: Callable[[], list[Value]]
+) -> Value:
     """The value of a call of a `tirx` operator."""
     name = str(call.op).removeprefix("tirx.")
-    # Integers and 16-bit floats are computed in a float type that holds them.
-    narrow = bool(args) and dtypes.is_float(args[0].dtype) and args[0].dtype != "float64"
-    result = _float_function(
-        ops, name, [ops.cast(a, "float32" if narrow else "float64") for a in args]
-    )
-    if result is None:
+    if name not in _NAMES:
         problem = f"the llvm backend has no code for `T.{name}`"
-        raise NOT_COMPILED.error(problem, call.span, help='give the operator a "compute" attribute')
-    return ops.cast(result, call.dtype)
+        raise NOT_COMPILED.error(problem, call.span)
+    args = operands()
+    # Integers and 16-bit floats are computed in a float type that holds them.
+    narrow = dtypes.is_float(args[0].dtype) and args[0].dtype != "float64"
+    floats = [ops.cast(arg, "float32" if narrow else "float64") for arg in args]
+    return ops.cast(_float_function(ops, name, floats), held_dtype(call.dtype))
 
 
-def _float_function(ops: Arithmetic, name: str, args: list[Value]) -> Value | None:
-    if not args:
-        return None
+def _float_function(ops: Arithmetic, name: str, args: list[Value]) -> Value:
     x = args[0]
     one, infinity = literal(1, x.dtype), literal(math.inf, x.dtype)
     if name in MATH_FUNCTIONS and x.dtype == "float32":
@@ -51,6 +62,8 @@ def _float_function(ops: Arithmetic, name: str, args: list[Value]) -> Value | No
             return ops.binary(BinaryOp.DIV, one, ops.intrinsic("sqrt", x))
         case "exp10":
             return _libm(ops, "pow", literal(10, x.dtype), x)
+        case "ldexp":
+            return ops.binary(BinaryOp.MUL, x, _libm(ops, "exp2", args[1]))
         case "sigmoid":
             decay = _libm(ops, "exp", ops.binary(BinaryOp.SUB, literal(0, x.dtype), x))
             return ops.binary(BinaryOp.DIV, one, ops.binary(BinaryOp.ADD, one, decay))
@@ -58,9 +71,7 @@ def _float_function(ops: Arithmetic, name: str, args: list[Value]) -> Value | No
             return ops.binary(BinaryOp.NE, x, x)
         case "isinf":
             return ops.binary(BinaryOp.EQ, ops.intrinsic("fabs", x), infinity)
-        case "isfinite":
-            return ops.binary(BinaryOp.LT, ops.intrinsic("fabs", x), infinity)
-    return None
+    return ops.binary(BinaryOp.LT, ops.intrinsic("fabs", x), infinity)
 
 
 def _libm(ops: Arithmetic, name: str, *args: Value) -> Value:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tvmscript import ir
+from tvmscript.diagnostics import Span
 from tvmscript.lowering import Program
 from tvmscript_llvm.codegen.function import write_function
 from tvmscript_llvm.codegen.routines import (
@@ -13,7 +14,7 @@ from tvmscript_llvm.codegen.routines import (
     write_routine,
 )
 from tvmscript_llvm.codegen.unit import Failure, Unit
-from tvmscript_llvm.codegen.values import POINTER, register_type
+from tvmscript_llvm.codegen.values import POINTER, held_dtype, register_type
 from tvmscript_llvm.native import Machine
 
 _TRAILER = """
@@ -34,13 +35,16 @@ class Code(NamedTuple):
     entry_points: dict[str, str]
     routines: dict[str, str]
     failures: list[Failure]
+    externs: dict[str, Span | None]
 
 
 def generate(module: ir.IRModule, machine: Machine, program: Program | None = None) -> Code:
     """The code of a scheduled module, and of the host `program` that it was lowered from."""
-    unit, entry_points, routines = Unit(machine), {}, {}
-    for name, function in module.functions.items():
-        assert isinstance(function, ir.PrimFunc)
+    functions = {name: f for name, f in module.functions.items() if isinstance(f, ir.PrimFunc)}
+    unit, entry_points = Unit(machine, functions), {}
+    for name in program.public if program else ():
+        unit.packed_symbols[name] = routine_symbol(unit, name)
+    for name, function in functions.items():
         write_function(unit, function)
         if not function.is_private and (program is None or name not in program.segments):
             symbol = entry_points[name] = unit.symbol(("entry", name), f"{name}_entry")
@@ -48,10 +52,9 @@ def generate(module: ir.IRModule, machine: Machine, program: Program | None = No
     if program is not None:
         for routine in program.routines.values():
             write_routine(unit, program, routine)
-        routines = {name: routine_symbol(unit, name) for name in program.public}
         unit.definitions[RAISE_STATUS] = _host_globals(unit, program)
     text = "\n".join(unit.definitions.values()) + _TRAILER
-    return Code(text, entry_points, routines, unit.failures)
+    return Code(text, entry_points, unit.packed_symbols, unit.failures, unit.externs)
 
 
 def _host_globals(unit: Unit, program: Program) -> str:
@@ -83,7 +86,7 @@ done:
 def _entry_point(symbol: str, callee: str, function: ir.PrimFunc) -> str:
     lines, passed = ["%status = alloca i32", "store i32 0, ptr %status"], ["ptr %status"]
     for place, param in enumerate(function.params):
-        held = register_type(POINTER if isinstance(param, ir.Buffer) else param.dtype)
+        held = register_type(POINTER if isinstance(param, ir.Buffer) else held_dtype(param.dtype))
         lines.append(f"%slot{place} = getelementptr i64, ptr %slots, i64 {place}")
         lines.append(f"%p{place} = load {held}, ptr %slot{place}")
         passed.append(f"{held} %p{place}")

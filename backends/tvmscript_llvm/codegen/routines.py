@@ -4,11 +4,12 @@ from tvmscript import ir
 from tvmscript.ir import BinaryOp, dtypes
 from tvmscript.lowering import NOT_COMPILED, Program, host
 from tvmscript.runtime import placed
+from tvmscript_llvm.codegen import access
 from tvmscript_llvm.codegen.arithmetic import STATUS, Arithmetic
 from tvmscript_llvm.codegen.expressions import Expressions, Ranges
-from tvmscript_llvm.codegen.services import ALREADY_RAISED, NULL, Services
+from tvmscript_llvm.codegen.services import ALREADY_RAISED, NULL
 from tvmscript_llvm.codegen.unit import Failure, Unit
-from tvmscript_llvm.codegen.values import POINTER, Value, literal
+from tvmscript_llvm.codegen.values import POINTER, Value, held_dtype, literal
 from tvmscript_llvm.codegen.writer import EVERYTHING, Writer
 from tvmscript_llvm.native import TypeIndex, dtype_word
 
@@ -53,8 +54,8 @@ class _Routine:
         self.program = program
         self.writer = Writer()
         self.ops = Arithmetic(unit, self.writer)
-        self.services = Services(self.ops)
         self.values = Expressions(self.ops, Ranges([]), lambda buffer: EVERYTHING)
+        self.services = self.values.services
         self.boxes: dict[ir.Node, Value] = {}
         """The Any of each variable, and of each buffer's tensor."""
 
@@ -62,6 +63,9 @@ class _Routine:
         ops, services = self.ops, self.services
         if not is_public:
             services.attempt("check_stack")
+        if routine.is_raw:
+            self._block(routine.body, _RESULT)
+            return
         given = ops.cast(_COUNT, dtypes.INDEX)
         services.fail_unless(
             ops.binary(BinaryOp.EQ, given, literal(len(routine.params))),
@@ -93,6 +97,13 @@ class _Routine:
                 self.values.symbols[var] = self.values.value(value)
             case host.Check():
                 self._check(instruction)
+            case host.TakeRaw(variables):
+                self.writer.count(
+                    literal(0), self.ops.cast(_COUNT, dtypes.INDEX), [EVERYTHING], self._check_raw
+                )
+                self.values.symbols.update(
+                    zip(variables, (NULL, _ARGS, _COUNT, _RESULT), strict=True)
+                )
             case host.Separate(written, others):
                 self._separate(written, others)
             case host.Allocate(buffer):
@@ -109,6 +120,17 @@ class _Routine:
                     lambda: self._block(if_false, slot),
                 )
                 self.boxes[result] = slot
+
+    def _check_raw(self, place: Value) -> None:
+        """Any tensor may be written by a function that unpacks it itself, so no copy will do."""
+        given = access.advance(
+            self.ops, _ARGS, dtypes.INDEX, self.ops.binary(BinaryOp.MUL, place, literal(2))
+        )
+        take = host.TakeTensor(
+            ir.Var("", ir.AnyType()), "each tensor of a packed function", None, None, None, True
+        )
+        is_tensor = self.ops.cast(self.services.pointer("dltensor", given), "bool")
+        self.writer.branch(is_tensor, lambda: self._take_tensor(take, given))
 
     def _check(self, check: host.Check) -> None:
         template, values = placed("", check.span).replace("%", "%%"), list[Value]()
@@ -129,7 +151,7 @@ class _Routine:
             case host.TakeTensor():
                 self._take_tensor(take, source)
             case host.TakeScalar(var=var):
-                symbols[var] = services.take_scalar(source, take.subject, var.dtype)
+                symbols[var] = services.take_scalar(source, take.subject, held_dtype(var.dtype))
             case host.TakeShape(sizes=sizes):
                 out = self.writer.alloca(f"[{len(sizes)} x i64]")
                 services.attempt("take_shape", source, subject, literal(len(sizes)), out)
@@ -224,10 +246,9 @@ class _Routine:
             self._hold(segment.workspace, workspace)
         operands = ", ".join(map(str, (STATUS, *(symbols[p] for p in segment.run.params))))
         self.writer.line(f"call void @{self.unit.symbol(name, name)}({operands})")
-        self.writer.wrote([EVERYTHING])
         if workspace is not None:
             self.writer.line(services.call_text("keep_workspace", idle, workspace))
-        self.writer.leave_if(self.ops.cast(services.load(STATUS, 0, "int32"), "bool"))
+        services.pass_on_status()
 
     def _invoke(self, callee: ir.Expr, args: tuple[ir.Expr, ...]) -> Value:
         services, result = self.services, self.services.slot()

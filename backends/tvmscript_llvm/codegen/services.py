@@ -1,8 +1,10 @@
 """Calls of the native runtime, and the values that it takes."""
 
 from tvmscript.ir import BinaryOp, dtypes
+from tvmscript.lowering import ALIGNMENT
 from tvmscript_llvm.codegen import access
 from tvmscript_llvm.codegen.arithmetic import STATUS, Arithmetic
+from tvmscript_llvm.codegen.unit import Failure
 from tvmscript_llvm.codegen.values import POINTER, Value, literal
 from tvmscript_llvm.codegen.writer import EVERYTHING
 from tvmscript_llvm.native import TypeIndex, runtime_signatures
@@ -32,6 +34,24 @@ class Services:
     def pass_on(self, status: Value) -> None:
         self.writer.wrote([EVERYTHING])
         self.writer.leave_if(self.ops.cast(status, "bool"), ALREADY_RAISED)
+
+    def pass_on_status(self) -> None:
+        """Leave the function if one that it called has failed."""
+        self.writer.wrote([EVERYTHING])
+        status = self.writer.here(f"load atomic i32, {STATUS} monotonic, align 4", "int32")
+        self.writer.leave_if(self.ops.cast(status, "bool"))
+
+    def allocate(self, size: Value, failure: Failure) -> Value:
+        """Aligned memory, to be given back with `free`."""
+        ops = self.ops
+        # `aligned_alloc` wants a multiple of the alignment, and may refuse zero.
+        size = ops.binary(BinaryOp.MIN, ops.cast(size, "uint64"), literal(2**62, "uint64"))
+        padded = ops.binary(BinaryOp.BIT_OR, size, literal(ALIGNMENT - 1, "uint64"))
+        padded = ops.binary(BinaryOp.ADD, padded, literal(1, "uint64"))
+        allocate = ops.unit.declare("aligned_alloc", "ptr", "i64", "i64")
+        pointer = self.writer.here(f"{allocate}({literal(ALIGNMENT)}, {padded})", POINTER)
+        ops.fail_if(self.writer.here(f"icmp eq {pointer}, null", "bool"), failure)
+        return pointer
 
     def pointer(self, name: str, *args: Value) -> Value:
         return self.writer.here(self.call_text(name, *args), POINTER)
@@ -73,7 +93,10 @@ class Services:
 
     def box_scalar(self, value: Value) -> Value:
         if value.dtype == POINTER:
-            return self.box(TypeIndex.POINTER, value)
+            is_set = self.ops.cast(value, "bool")
+            return self.words(
+                [self.ops.select(is_set, literal(TypeIndex.POINTER), literal(0)), value]
+            )
         if dtypes.is_float(value.dtype):
             return self.box(TypeIndex.FLOAT, self.ops.cast(value, "float64"))
         index = TypeIndex.BOOL if value.dtype == "bool" else TypeIndex.INT
@@ -81,6 +104,8 @@ class Services:
 
     def take_scalar(self, source: Value, subject: str, dtype: str) -> Value:
         """The number in an Any, which must suit `dtype`."""
+        if dtype == POINTER:
+            return self._take_pointer(source, subject)
         out = self.writer.alloca("i64")
         if dtypes.is_float(dtype):
             self.attempt("take_float", source, self.text(subject), out)
@@ -89,6 +114,18 @@ class Services:
         limits = literal(low), literal(min(high, dtypes.limits(dtypes.INDEX)[1]))
         self.attempt("take_integer", source, self.text(subject), self.text(dtype), *limits, out)
         return self.ops.cast(self.load(out, 0, dtypes.INDEX), dtype)
+
+    def _take_pointer(self, source: Value, subject: str) -> Value:
+        """A raw pointer or None as it is, and a tensor as its DLTensor."""
+        ops, tensor = self.ops, self.pointer("dltensor", source)
+        index, is_tensor = self.load(source, 0, "int32"), ops.cast(tensor, "bool")
+        fits = is_tensor
+        for kind in (TypeIndex.NONE, TypeIndex.POINTER):
+            fits = ops.binary(
+                BinaryOp.OR, fits, ops.binary(BinaryOp.EQ, index, literal(kind, "int32"))
+            )
+        ops.fail_if(ops.invert(fits), Failure("TypeError", f"{subject} should be a pointer", None))
+        return ops.select(is_tensor, tensor, self.load(source, 1, POINTER))
 
     def fail_unless(self, test: Value, kind: str, template: str, values: list[Value]) -> None:
         """Raise unless a test holds. `template` is a `printf` format for up to six int64s."""

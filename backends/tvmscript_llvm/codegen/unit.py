@@ -1,8 +1,10 @@
 """What the functions of one LLVM module share."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from tvmscript import ir
 from tvmscript.diagnostics import Span
 from tvmscript.runtime import placed
 from tvmscript_llvm.codegen.values import POINTER, Value
@@ -22,7 +24,11 @@ class Failure(NamedTuple):
 
 
 class Unit:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, functions: Mapping[str, ir.PrimFunc]) -> None:
+        self.functions = functions
+        self.packed_symbols: dict[str, str] = {}
+        self.externs: dict[str, Span | None] = {}
+        """The C functions that the script calls, each with the place of a call."""
         self.machine = machine
         self.definitions: dict[str, str] = {}
         self.failures: list[Failure] = []

@@ -12,6 +12,11 @@ HALVES = ("float16", "bfloat16")
 _REGISTER_TYPES = {"bool": "i1", "float64": "double", POINTER: "ptr"}
 
 
+def held_dtype(dtype: str) -> str:
+    """The dtype of a `Value` that holds a scalar, a vector, a pointer or a string of TIR."""
+    return POINTER if dtype == "string" or dtypes.is_pointer(dtype) else dtypes.element(dtype)
+
+
 def element_type(dtype: str) -> str:
     if dtype in _REGISTER_TYPES:
         return _REGISTER_TYPES[dtype]

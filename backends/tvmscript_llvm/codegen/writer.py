@@ -29,6 +29,7 @@ class Writer:
         self._allocas: list[str] = []
         self._numbers = count()
         self._versions: dict[Hashable, int] = {}
+        self._loops: list[str] = []
 
     def fresh(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"
@@ -98,6 +99,27 @@ class Writer:
         yield scope.lines
         self._scopes.pop()
 
+    @contextmanager
+    def _looping(self, name: str, writes: Collection[Hashable]) -> Iterator[list[str]]:
+        self._loops.append(name)
+        with self._nested(_Scope(writes)) as lines:
+            yield lines
+        self._loops.pop()
+
+    def _jump(self, label: str) -> None:
+        self._append(f"br label %{label}", f"{self.fresh('unreached')}:")
+
+    def next_iteration(self) -> None:
+        self._jump(f"{self._loops[-1]}.latch")
+
+    def leave_loop(self) -> None:
+        self._jump(f"{self._loops[-1]}.end")
+
+    def leave(self, *last_lines: str) -> None:
+        """Return from the function."""
+        self._append(*last_lines)
+        self._jump("exit")
+
     def _append(self, *lines: str) -> None:
         self._scopes[-1].lines.extend(lines)
 
@@ -132,7 +154,7 @@ class Writer:
         def loop() -> None:
             name = self.fresh("loop")
             self.wrote(writes)
-            with self._nested(_Scope(writes)) as lines:
+            with self._looping(name, writes) as lines:
                 body(Value(f"%{name}.index", "int64", depth=len(self._scopes) - 1))
             self._append(
                 f"br label %{name}.enter",
@@ -161,15 +183,11 @@ class Writer:
     ) -> None:
         """Run `body` as long as a condition holds."""
         name = self.fresh("while")
-
-        def again() -> None:
-            body()
-            self._append(f"br label %{name}", f"{name}.unreachable:")
-
         self.wrote(writes)
-        with self._nested(_Scope(writes)) as lines:
-            self.branch(condition(), again)
-        self._append(f"br label %{name}", f"{name}:", *lines)
+        with self._looping(name, writes) as lines:
+            self.branch(condition(), body, self.leave_loop)
+        self._append(f"br label %{name}.latch", f"{name}.latch:", *lines)
+        self._append(f"br label %{name}.latch", f"{name}.end:")
 
     def leave_if(self, condition: Value, *last_lines: str) -> None:
         """Return from the function if a condition holds."""

@@ -2,16 +2,27 @@
 
 import ctypes
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 from tvmscript import ir
+from tvmscript.lowering import NOT_COMPILED
 from tvmscript.runtime import Kernels, exception
 from tvmscript_llvm.codegen import Code, Failure
-from tvmscript_llvm.embedding.bridge import pending_error
-from tvmscript_llvm.native import Library
+from tvmscript_llvm.embedding.bridge import pending_error, runtime_addresses
+from tvmscript_llvm.native import Library, Machine
 
 # ctypes releases the GIL around a call of this kind of function.
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)
+
+
+def load_code(code: Code, machine: Machine, symbols: Sequence[str]) -> Library:
+    """Compile generated code into this process, which must have the C functions that it calls."""
+    for name, span in code.externs.items():
+        if not hasattr(ctypes.CDLL(None), name):
+            advice = "load its library first, with `ctypes.CDLL(path, ctypes.RTLD_GLOBAL)`"
+            raise NOT_COMPILED.error(f"this process has no C function `{name}`", span, help=advice)
+    return Library(code.text, machine, symbols, runtime_addresses())
 
 
 def wrap_kernels(module: ir.IRModule, code: Code, library: Library) -> Kernels:

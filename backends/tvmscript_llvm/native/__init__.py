@@ -1,10 +1,10 @@
 """What generated code stands on: the CPU, the JIT, the thread pool and vector routines."""
 
 from .half import conversion
-from .jit import Library, assembly, module_header, permanent_library
+from .jit import Library, assembly, module_header, object_file, permanent_library
 from .machine import Machine, describe_machine
 from .math import MATH_FUNCTIONS, math_function
-from .pool import PARALLEL_FOR, PARALLEL_FOR_DECLARATION
+from .pool import PARALLEL_FOR, PARALLEL_FOR_DECLARATION, pool_ir
 from .routine import Routine
 from .runtime import (
     DTYPE_CODES,
@@ -16,7 +16,9 @@ from .runtime import (
     runtime_ir,
     runtime_signatures,
     text_constant,
+    with_texts,
 )
+from .trial import refusal
 
 __all__ = [
     "DTYPE_CODES",
@@ -36,8 +38,12 @@ __all__ = [
     "dtype_word",
     "math_function",
     "module_header",
+    "object_file",
     "permanent_library",
+    "pool_ir",
+    "refusal",
     "runtime_ir",
     "runtime_signatures",
     "text_constant",
+    "with_texts",
 ]

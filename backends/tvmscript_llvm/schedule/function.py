@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tvmscript import ir, loops
 from tvmscript.loops import Nest
-from tvmscript.lowering import NO_ALIAS
+from tvmscript.lowering import CHECK_BOUNDS, NO_ALIAS
 from tvmscript_llvm.native import Machine
 from tvmscript_llvm.schedule import forms
 from tvmscript_llvm.schedule.packing import find_packed, pack
@@ -43,7 +43,7 @@ class _Scheduler:
         self.views: dict[ir.Buffer, ir.Buffer] = {}
 
     def body(self) -> ir.Body:
-        if not self.function.attrs.get(NO_ALIAS):
+        if not self.function.attrs.get(NO_ALIAS) or self.function.attrs.get(CHECK_BOUNDS):
             return loops.unblock(self.function.body)
         local, statements = loops.split_root(self.function)
         nests = {

@@ -1,0 +1,6 @@
+"""The attributes of a lowered TIR function."""
+
+NO_ALIAS = "tirx.noalias"
+"""Its written buffers overlap none of its other buffers."""
+CHECK_BOUNDS = "tvmscript.check_bounds"
+"""It runs as written, with each access guarded."""
