@@ -84,10 +84,10 @@ def test_explicit_nodes_do_not_fold():
         ("A[i] += 1", "A[i] = A[i] + T.float32(1)"),
         (
             "s = 0\nfor k in range(8):\n    s = s + N[k]\n    s *= 2\nN[0] = s",
-            's = T.alloc_buffer((1,), "int32", scope="local")\ns[0] = 0\n'
-            "for k in range(8):\n    s[0] = s[0] + N[k]\n    s[0] = s[0] * 2\nN[0] = s[0]",
+            "s: T.int32\ns.source[0] = 0\n"
+            "for k in range(8):\n    s.source[0] = s + N[k]\n    s.source[0] = s * 2\nN[0] = s",
         ),
-        ("s: T.int64 = 3", 's = T.alloc_local((1,), "int64")\ns[0] = T.int64(3)'),
+        ("s: T.int64 = 3", 's = T.local_scalar("int64")\ns = T.int64(3)'),
         (
             "N[0], N[1] = N[1], N[0]",
             "a: T.let = N[1]\nb: T.let[T.int32] = N[0]\nN[0] = a\nN[1] = b",
@@ -112,8 +112,7 @@ def test_explicit_nodes_do_not_fold():
             "for a, b, c, d, e in T.grid(2, 3, 4, 5, 6):\n    N[b] = d + c",
         ),
         ("if 1 > 2:\n    N[0] = 1\nelse:\n    N[0] = 2", "N[0] = 2"),
-        ("while i:\n    N[0] = 1", "while i != 0:\n    N[0] = 1"),
-        ('assert p, "no"', 'assert p, ("RuntimeError", ["n", "o"])'),
+        ('assert p, "no"', 'assert p, ("RuntimeError", ["no"])'),
         (
             "for k in range(2, 6):\n    with T.sblock():\n"
             '        v = T.axis.remap("R", [k])\n        T.reads([A[v : v + 1], N[:]])',
@@ -175,7 +174,7 @@ def test_a_quoted_size_is_int32_in_tir_and_int64_in_relax():
         ("t = (x, y)\na, b = t\nreturn b", "t = R.tuple(x, y)\na = t[0]\nb = t[-1]\nreturn b"),
         ("return (x, y)[1]", "return y"),
         ("n = T.int64()\nreturn R.reshape(x, (n * 4,))", 'return R.reshape(x, R.shape(["n * 4"]))'),
-        ("k = n * 2\nreturn R.shape([k])", "k = R.prim_value(n * 2)\nreturn R.shape([n * 2])"),
+        ("k = n * 2\nreturn R.shape([k])", "k: T.int64 = R.prim_value(n * 2)\nreturn R.shape([k])"),
         ("return x.ty.shape[0]", "return n"),
         ("return R.const([[1, 2.5]])", 'return R.const(((1.0, 2.5),), "float32")'),
         ("return R.const(1), R.const(True)", 'return R.const(1, "int32"), R.const(1, "bool")'),

@@ -159,12 +159,21 @@ class _Comparison:
         names = [name for name in a.field_names if name != skipped]
         for name in names:
             left, right = getattr(a, name), getattr(b, name)
-            if name not in a.binding_fields:
+            if name == "extent" and isinstance(a, (ir.For, ir.Range)):
+                yield from self._extents(left, right)
+            elif name not in a.binding_fields:
                 yield left, right
             elif isinstance(left, tuple):
                 yield from self._bind(left, right)
             else:
                 yield from self._bind([left], [right])
+
+    def _extents(self, a: ir.PrimExpr, b: ir.PrimExpr) -> _Steps:
+        """TVM simplifies the extents of loops and regions, so they are compared in normal form."""
+        if isinstance(a, ir.IntImm) or not ir.find((a, b), ir.Buffer):
+            yield a.dtype == b.dtype and self._same_size(a, b)
+        else:
+            yield self._analyzer.simplify(a), self._analyzer.simplify(b)
 
     def _bind(self, left: Iterable[ir.Symbol], right: Iterable[ir.Symbol]) -> _Steps:
         left, right = list(left), list(right)

@@ -67,6 +67,7 @@ class _Accesses:
         self._own = set(block.buffers)
 
     def regions(self) -> tuple[Regions, Regions]:
+        self._value(tuple(axis.domain for axis in self._block.axes), {})
         self._body((*(self._block.init or ()), *self._block.body), {})
         if self._block.init is not None:
             self._reads = {b: box for b, box in self._reads.items() if b not in self._writes}
@@ -80,7 +81,7 @@ class _Accesses:
         for statement in body:
             match statement:
                 case ir.BufferStore(buffer, indices, value):
-                    self._touch(self._writes, buffer, [ends(each, sweep) for each in indices])
+                    self._touch(self._writes, buffer, [_reach(each, sweep) for each in indices])
                     self._value((value, indices), sweep)
                 case ir.Bind(value, var):
                     self._value(value, sweep)
@@ -112,7 +113,8 @@ class _Accesses:
                     self._value(statement, sweep)
 
     def _inner_block(self, block: ir.Block, sweep: Sweep) -> None:
-        inside = {**sweep, **{axis.var: ends(axis.value, sweep) for axis in block.axes}}
+        inside = dict(sweep)
+        inside.update((axis.var, ends(axis.value, sweep)) for axis in block.axes)
         for boxes, regions in ((self._reads, block.reads), (self._writes, block.writes)):
             for part in regions or ():
                 self._touch(boxes, part.buffer, [_covered(each, inside) for each in part.ranges])
@@ -142,7 +144,7 @@ class _Accesses:
     def _element(
         self, boxes: dict[ir.Buffer, _Box], buffer: ir.Buffer, at: Sequence[object], sweep: Sweep
     ) -> None:
-        self._touch(boxes, buffer, [ends(x, sweep) for x in at if isinstance(x, ir.PrimExpr)])
+        self._touch(boxes, buffer, [_reach(x, sweep) for x in at if isinstance(x, ir.PrimExpr)])
         self._value(tuple(at), sweep)
 
     def _whole(self, buffer: ir.Buffer, mask: int) -> None:
@@ -171,6 +173,13 @@ def _accesses(tree: object) -> Iterator[ir.Node]:
                 pending += [getattr(item, name) for name in reversed(item.child_fields)]
         elif isinstance(item, tuple):
             pending += reversed(item)
+
+
+def _reach(index: ir.PrimExpr, sweep: Sweep) -> Ends | None:
+    """As in TVM, an index that is rounded from a float may be anywhere."""
+    if any(ir.dtypes.is_float(cast.value.dtype) for cast in ir.find(index, ir.Cast)):
+        return None
+    return ends(index, sweep)
 
 
 def _covered(part: ir.Range, sweep: Sweep) -> Ends | None:

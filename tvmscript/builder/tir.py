@@ -70,7 +70,10 @@ def between(start: ir.Scalar | None, stop: ir.Scalar, span: Span | None) -> ir.R
             return ir.Range(start, b, span=span)
     extent = ir.binary(ir.BinaryOp.SUB, stop, start, span)
     if ir.static(start) != 0 and not isinstance(extent, ir.IntImm):
-        extent = ir.cast(Analyzer().simplify(extent), extent.dtype)
+        # Any longer form would keep `stop` from being printed as it was written.
+        simpler = Analyzer().simplify(extent)
+        if isinstance(simpler, (ir.IntImm, ir.PrimVar)):
+            extent = ir.cast(simpler, extent.dtype)
     return ir.Range(start, extent, span=span)
 
 
@@ -110,9 +113,20 @@ class AttrFrame(BodyFrame):
     def _finish(self) -> None:
         body = tuple(self.statements)
         for key, value in reversed(self.attrs.items()):
-            body = (ir.AttrStmt(self.subject, key, value, body, span=self.loc),)
+            body = (self._statement(key, value, body),)
         for statement in body:
             self.builder.add(statement)
+
+    def _statement(self, key: str, value: ir.PrimExpr, body: ir.Body) -> ir.Stmt:
+        match self.subject:
+            case ir.IterVar(var, _, "ThreadIndex", thread) if key == _launch_key(thread):
+                return ir.LaunchThread(thread, value, var, body, span=self.loc)
+        return ir.AttrStmt(self.subject, key, value, body, span=self.loc)
+
+
+def _launch_key(thread: str) -> str:
+    """The attribute that is TVM's own form of a launch."""
+    return "virtual_thread" if thread == "vthread" else "thread_extent"
 
 
 class LaunchFrame(BodyFrame):

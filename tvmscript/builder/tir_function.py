@@ -102,8 +102,7 @@ class PrimFuncFrame(BodyFrame):
         body = tuple(self.statements)
         only = body[0] if len(body) == 1 else None
         if isinstance(only, ir.Block) and not only.axes and not self.buffers:
-            # Nothing is inferred for a root, so to declare no regions says nothing.
-            return (replace(only, reads=only.reads or None, writes=only.writes or None),)
+            return (_as_root(only),)
         if self.buffers or self.has_blocks:
             return (ir.Block("root", buffers=tuple(self.buffers), body=body, span=self.loc),)
         return body
@@ -121,7 +120,7 @@ class PrimFuncFrame(BodyFrame):
                 errors += NO_MEMORY.error(message, part.span, help=advice).diagnostics
             elif isinstance(part, ir.MatchBuffer):
                 unbound.difference_update(ir.walk(_matched(part.buffer)))
-            elif isinstance(part, (ir.Let, ir.Bind, ir.IterVar)):
+            elif isinstance(part, (ir.Let, ir.Bind, ir.IterVar, ir.LaunchThread)):
                 unbound.discard(part.var)
         for size, span in scalar_variables(body):
             if size in unbound:
@@ -129,6 +128,27 @@ class PrimFuncFrame(BodyFrame):
                 errors += unbound_size(size, span, "a `T.match_buffer`").diagnostics
         if errors:
             raise ScriptError(errors)
+
+
+def _as_root(block: ir.Block) -> ir.Block:
+    """A function's own outer block. If it says no more than the implicit one, it is that."""
+    # Nothing is inferred for a root, so to declare no regions says nothing.
+    root = replace(block, reads=block.reads or None, writes=block.writes or None)
+    if (
+        root.reads
+        or root.writes
+        or root.attrs
+        or root.matches
+        or root.init
+        or root.predicate is not None
+    ):
+        return root
+    match root.body:
+        case (ir.Block(axes=()),):
+            holds_blocks = False
+        case _:
+            holds_blocks = any(isinstance(each, ir.Block) for each in ir.walk(root.body))
+    return replace(root, name="root") if root.buffers or holds_blocks else root
 
 
 def _matched(param: ir.Buffer | ir.PrimVar) -> object:

@@ -228,6 +228,8 @@ def _fold_constants(op: BinaryOp, a: PrimExpr, b: PrimExpr) -> float | None:
         return MEANING[op](a.value, b.value)
     if isinstance(a, FloatImm) and isinstance(b, FloatImm) and a.dtype in ("float32", "float64"):
         x, y = (dtypes.round_float(each.value, a.dtype) for each in (a, b))
+        if op in (BinaryOp.MIN, BinaryOp.MAX):
+            return MEANING[op](a.value, b.value)
         if op is BinaryOp.MOD or (op is BinaryOp.DIV and y == 0):
             return None
         result = x / y if op is BinaryOp.DIV else MEANING[op](x, y)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import field
 from enum import StrEnum
 
+from tvmscript.ir import dtypes
 from tvmscript.ir.node import Attrs, Node, node
 from tvmscript.ir.scalars import Buffer, PrimExpr, PrimVar
 
@@ -54,6 +55,11 @@ class DeclBuffer(Stmt):
     elem_offset: PrimExpr
     buffer: Buffer
     binding_fields = ("buffer",)
+
+    @property
+    def is_at_address(self) -> bool:
+        """Whether `source` is no pointer, but an integer: an address in tensor memory."""
+        return isinstance(self.source, PrimExpr) and dtypes.is_integer(self.source.dtype)
 
 
 @node

@@ -21,6 +21,13 @@ def _element_as_call(position: int, operands: Operands, attrs: dict[str, Any]) -
     return operands, attrs
 
 
+def _unsigned_rank(operands: Operands, attrs: dict[str, Any]) -> Canonical:
+    """The operands of `print_buffer`, whose rank TVM holds as a uint32."""
+    if len(operands) > 4 and isinstance(rank := operands[4], ir.IntImm):
+        operands = (*operands[:4], ir.cast(rank, "uint32"), *operands[5:])
+    return operands, attrs
+
+
 def _pointer_into(data: int, element: int | None, given: Sequence[str]) -> str:
     scope = dtypes.pointer_parts(given[data])[1] if dtypes.is_pointer(given[data]) else "global"
     return dtypes.pointer("void" if element is None else given[element], scope)
@@ -164,6 +171,7 @@ builtin(
     "Print a buffer from the device. Its sizes follow.",
     "buffer_var:Pointer dtype:String is_string:Integer is_scalar:Integer dim_num:Integer ...",
     "void",
+    normalize=_unsigned_rank,
 )
 builtin("tvm_global_barrier_kinit", "Prepare a barrier across all blocks.", "", "void")
 builtin(

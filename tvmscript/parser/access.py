@@ -28,7 +28,6 @@ from tvmscript.parser.values import (
     describe,
     wrong_value,
 )
-from tvmscript.parser.vocabulary import missing
 
 UNDEFINED_NAME = Rule(
     "E0110", "undefined-name", "A name is bound before its use, in the script or around it."
@@ -71,6 +70,8 @@ def _outer_value(cx: Context, name: str) -> object:
         return vocabulary.BUILTINS[name]
     if name in cx.doubtful:
         return POISON
+    if cx.prim_func and name in cx.sizes and name not in cx.expired:
+        return cx.sizes[name]
     if value is UNKNOWN or host.has_star_import:
         raise unknown_value(name)
     raise _undefined(cx, name)
@@ -242,8 +243,6 @@ def _check_arguments(word: Word, args: list[object], kwargs: dict[str, object]) 
     if not any(each.kind is each.VAR_KEYWORD for each in parameters):
         names = [each.name for each in parameters]
         for key in kwargs:
-            if f"{word.path}({key})" in missing.ARGUMENTS:
-                raise unsupported(f"the argument `{key}` of `{word.path}`") from None
             if key not in names:
                 message = f"`{word.path}` has no argument `{key}`"
                 raise BAD_ARGUMENTS.error(message, help=did_you_mean(key, names)) from None

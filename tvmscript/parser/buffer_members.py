@@ -7,6 +7,7 @@ from operator import mul
 from tvmscript import ir
 from tvmscript.ir import dtypes
 from tvmscript.parser.context import Context
+from tvmscript.parser.intrinsic_calls import call_intrinsic
 from tvmscript.parser.tir_values import stored_indices, tir_dtype
 from tvmscript.parser.values import Word, as_int
 
@@ -33,7 +34,9 @@ def _access_ptr(
         start, count, element = start // lanes, count // lanes, dtypes.vector(element, lanes)
     count = count if extent is None else cx.scalar(extent)
     operands = ir.StringImm(element), ir.BufferData(buffer), start, count, mask
-    return cx.builder.intrinsic("tirx.tvm_access_ptr", *operands)
+    pointee = "void" if ptr_type == "handle" else tir_dtype(ptr_type)
+    result = {"ty": ir.PrimType(dtypes.pointer(pointee, buffer.scope))}
+    return call_intrinsic(cx, "tirx.tvm_access_ptr", operands, result)
 
 
 def _lanes_from(cx: Context, buffer: ir.Buffer, begin: object, dtype: str) -> ir.BufferLoad:

@@ -19,6 +19,7 @@ from tvmscript.parser.relax_macros import relax_macro
 from tvmscript.parser.statements import bound_names
 from tvmscript.parser.tir_reader import MACROS, tir_macro
 from tvmscript.parser.values import POISON, UNKNOWN, Namespace, Word
+from tvmscript.parser.vocabulary.metadata import BAD_METADATA
 from tvmscript_grammar import nodes
 
 SYNTAX = Rule("E0100", "syntax", "A script is written in Python's syntax.")
@@ -43,7 +44,12 @@ class HostReader:
     def __init__(self, source: Source, defines: Mapping[str, object]) -> None:
         names: dict[str, object] = {alias: Namespace(alias) for alias in ("T", "R", "I")}
         names |= {"tvm": Namespace("tvm"), "TypeVar": vocabulary.find("typing", "TypeVar")}
-        names |= {"relax": names["R"], "ir": names["I"]}
+        names |= {
+            "script": Namespace("tvm.script"),
+            "tirx": names["T"],
+            "relax": names["R"],
+            "ir": names["I"],
+        }
         names |= {"Tx": Namespace("T.tile"), "Axis": Namespace("Axis")}
         self._host = Host(source, names, defines)
         self._deferred: list[tuple[nodes.FunctionDef | nodes.ClassDef, dict[str, object]]] = []
@@ -159,6 +165,10 @@ class HostReader:
             self._host.names.update({name: cx.named(name, part) for name, part in pairs})
         except (Silenced, ScriptError, RecursionError):
             self._skip(statement)
+            # No run of the file could make sense of damaged metadata either.
+            if damage := [each for each in cx.findings if each.code == BAD_METADATA.code]:
+                self.findings += damage
+                self._host.names.update(dict.fromkeys(bound_names(statement), POISON))
 
     def _skip(self, statement: nodes.Stmt) -> None:
         """Pass over a statement: whatever it may bind or change is unknown from here on."""

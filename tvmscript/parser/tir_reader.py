@@ -8,19 +8,17 @@ from itertools import count
 from typing import Any, ClassVar, TypeVar
 
 from tvmscript import ir
-from tvmscript.builder import BlockFrame, BodyFrame, ForFrame, Frame, PrimFuncFrame
+from tvmscript.builder import BodyFrame, ForFrame, Frame, PrimFuncFrame
 from tvmscript.diagnostics import ScriptError
 from tvmscript.parser import arithmetic
 from tvmscript.parser.decorators import script_decorator
 from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT, Silenced
 from tvmscript.parser.evaluator import Evaluator
-from tvmscript.parser.statements import BAD_SIGNATURE, BodyReader, bound_names
+from tvmscript.parser.statements import BAD_SIGNATURE, bound_names
+from tvmscript.parser.tir_assignments import AssignmentReader
 from tvmscript.parser.tir_values import (
-    LocalArray,
     NamingScope,
     NewVariable,
-    operand,
-    stored_indices,
     tir_dtype,
 )
 from tvmscript.parser.values import (
@@ -28,11 +26,8 @@ from tvmscript.parser.values import (
     BufferType,
     Closure,
     Decorator,
-    Let,
     Loops,
     Mutable,
-    Remap,
-    Unnamed,
     Word,
     expect,
     wrong_value,
@@ -47,13 +42,9 @@ _SCOPE_ADVICE = "`{name}` is visible only inside the loop, block or branch that 
 _RANGE = Word("range", range_loop)
 
 
-class TirReader(BodyReader):
+class TirReader(AssignmentReader):
     language = "a TIR function"
     _has_signature = True
-
-    def __init__(self, cx: Evaluator) -> None:
-        super().__init__(cx)
-        self._declared: set[str] = set()
 
     def read(self, node: nodes.FunctionDef, options: Decorator) -> PrimFuncFrame:
         """Build the function. Raises `Silenced` if it has errors."""
@@ -131,147 +122,7 @@ class TirReader(BodyReader):
             ir.dtypes.is_pointer(v.dtype) and v.name in words for v in sizes
         )
 
-    # Assignments
-
-    def _assign(self, node: nodes.Assign) -> None:
-        if len(node.targets) > 1:
-            raise NOT_SCRIPT.error("an assignment has one target")
-        target = node.targets[0]
-        if isinstance(target, nodes.Subscript):
-            buffer, index, value = self.cx.values([target.value, target.slice, node.value])
-            self.at(target)
-            element = self._element(buffer, index)
-            self.at(node)
-            self._store(element, value)
-            return
-        value = self.cx.value(node.value)
-        self.at(node)
-        if isinstance(value, Remap):
-            self._remap(target, value)
-        elif isinstance(target, nodes.Name):
-            self._assign_name(target.id, value)
-        else:
-            self._assign_several(list(self.cx.unpack(target, value)))
-
-    def _assign_several(self, pairs: list[tuple[nodes.Expression, object]]) -> None:
-        cx = self.cx
-        if any(self._overwrites(target) for target, _ in pairs):
-            # As in Python, all of the right side is read before anything is written.
-            pairs = [(target, self.builder.let("value", cx.scalar(v))) for target, v in pairs]
-        for target, value in pairs:
-            if isinstance(target, nodes.Subscript):
-                self._store(cx.value(target), value)
-            else:
-                self._assign_name(cx.name_of(target), value)
-
-    def _overwrites(self, target: nodes.Expression) -> bool:
-        if isinstance(target, nodes.Name):
-            return isinstance(self.cx.names.get(target.id), Mutable)
-        return isinstance(target, nodes.Subscript)
-
-    def _assign_name(self, name: str, value: object) -> None:
-        cx = self.cx
-        existing = cx.names.get(name)
-        is_value = isinstance(value, (ir.PrimExpr, int, float))
-        if isinstance(value, ir.Symbol) and not value.name:
-            # A scope id or a view is declared as soon as it is written, and named only here.
-            object.__setattr__(value, "name", name)
-            cx.bind(name, value)
-        elif isinstance(existing, Mutable) and not isinstance(value, Unnamed):
-            self.builder.store(existing.buffer, [0], cx.scalar(value))
-        elif is_value and isinstance(existing, ir.Buffer) and _holds_one(existing):
-            self.builder.store(existing, [0], cx.scalar(value))
-        elif is_value:
-            self._introduce(name, cx.scalar(value))
-        elif isinstance(value, NamingScope):
-            frame, var = value.open(name)
-            frame.enter_for_rest()
-            cx.bind(name, var)
-        elif isinstance(value, BufferType):
-            function = self.builder.nearest(PrimFuncFrame, "a buffer")
-            cx.bind(name, function.undeclared(replace(value.buffer, name=name)))
-        else:
-            if isinstance(value, NewVariable):
-                self._forget_declaration(name)
-            cx.bind(name, cx.named(name, value))
-
-    def _forget_declaration(self, name: str) -> None:
-        """Each declaration in the body makes a new variable, unless the signature has the name."""
-        if name in self._declared or name not in self.cx.sizes:
-            self._declared.add(name)
-            self.cx.sizes.pop(name, None)
-
-    def _introduce(self, name: str, value: ir.PrimExpr) -> None:
-        """A new name for a value, which is mutable if the value is a number."""
-        if ir.dtypes.is_number(value.dtype):
-            self.builder.store(self._mutable(name, value.dtype), [0], value)
-        else:
-            self.cx.bind(name, self.builder.let(name, value))
-
-    def _mutable(self, name: str, dtype: str) -> ir.Buffer:
-        buffer = self.builder.mutable(name, dtype)
-        self.cx.bind(name, Mutable(buffer))
-        return buffer
-
-    def _element(self, buffer: object, index: object) -> ir.BufferLoad:
-        target = expect(buffer, ir.Buffer, "a buffer to store to")
-        return self.builder.load(target, stored_indices(self.cx, target, index))
-
-    def _store(self, element: object, value: object) -> None:
-        load = expect(element, ir.BufferLoad, "a buffer's element or a mutable scalar to assign to")
-        self.builder.store(load.buffer, load.indices, self.cx.scalar(value))
-
-    def _remap(self, target: nodes.Expression, remap: Remap) -> None:
-        names = self._variable_names(target, len(remap.loop_vars))
-        block = self.builder.innermost(BlockFrame, "an axis")
-        for name, value in self._distribute(
-            target, block.remap(remap.kinds, remap.loop_vars, names)
-        ):
-            self.cx.bind(name, value)
-
-    def _distribute(self, target: nodes.Expression, values: Sequence[Any]) -> list[tuple[str, Any]]:
-        """Share out a nest's variables. One name takes a lone variable, or a list of several."""
-        is_single = isinstance(target, nodes.Name) and len(values) == 1
-        pairs = self.cx.unpack(target, values[0] if is_single else list(values))
-        return [(self.cx.name_of(name), value) for name, value in pairs]
-
-    def _variable_names(self, target: nodes.Expression, count: int) -> list[str]:
-        names = []
-        for name, share in self._distribute(target, range(count)):
-            names += [f"{name}_{at}" for at in share] if isinstance(share, list) else [name]
-        return names
-
-    def _annotated(self, node: nodes.AnnAssign) -> None:
-        cx = self.cx
-        name = cx.name_of(node.target)
-        annotation, *given = cx.values([node.annotation, *filter(None, [node.value])])
-        self.at(node)
-        if isinstance(annotation, Let):
-            if not given:
-                raise BAD_VALUE.error("a `T.let` needs a value")
-            cx.bind(name, self.builder.let(name, operand(cx, given[0]), annotation.dtype))
-        elif isinstance(annotation, LocalArray):
-            if given:
-                raise BAD_VALUE.error("a local array has no initial value")
-            shape = [cx.scalar(size, "a size") for size in annotation.shape]
-            array = self.builder.buffer(name, shape, annotation.dtype, "local")
-            cx.bind(name, self.builder.alloc(array))
-        elif ir.dtypes.is_number(dtype := tir_dtype(annotation)):
-            buffer = self._mutable(name, dtype)
-            if given:
-                self.builder.store(buffer, [0], cx.scalar(given[0]))
-        else:
-            raise BAD_VALUE.error("only a number can be mutable", help="write `T.let[...]`")
-
-    def _augmented(self, node: nodes.AugAssign) -> None:
-        old, operand = self.cx.values([node.target, node.value])
-        self.at(node)
-        new = arithmetic.binary(self.cx, node.op, old, operand)
-        if isinstance(node.target, nodes.Name) and not self._overwrites(node.target):
-            raise BAD_VALUE.error(f"`{node.target.id}` cannot be changed")
-        self._store(old, new)
-
-    # Other simple statements
+    # Simple statements
 
     def _expression(self, node: nodes.ExprStmt) -> None:
         value = self.cx.value(node.value)
@@ -286,6 +137,7 @@ class TirReader(BodyReader):
     def _assert(self, node: nodes.Assert) -> None:
         test, *given = self.cx.values([node.test, *filter(None, [node.msg])])
         self.at(node)
+        parts: Sequence[object]
         match given:
             case []:
                 kind, parts = "RuntimeError", [""]
@@ -409,9 +261,9 @@ class TirReader(BodyReader):
         return expect(value, BodyFrame, "`T.sblock(...)`, `T.init()` or `T.attr(...)`")
 
     handlers: ClassVar[Mapping[type, Callable[[Any, Any], None]]] = {
-        nodes.Assign: _assign,
-        nodes.AnnAssign: _annotated,
-        nodes.AugAssign: _augmented,
+        nodes.Assign: AssignmentReader._assign,
+        nodes.AnnAssign: AssignmentReader._annotated,
+        nodes.AugAssign: AssignmentReader._augmented,
         nodes.ExprStmt: _expression,
         nodes.Assert: _assert,
         nodes.Return: _return,
@@ -423,11 +275,6 @@ class TirReader(BodyReader):
         nodes.If: _if,
         nodes.With: _with,
     }
-
-
-def _holds_one(buffer: ir.Buffer) -> bool:
-    """Whether assigning to the buffer's name stores to it, as it does in TVM."""
-    return len(buffer.shape) == 1 and ir.static(buffer.shape[0]) == 1
 
 
 MACROS = ("T.macro", "T.inline")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tvmscript import ir
+from tvmscript.arith import Analyzer
 from tvmscript.builder import BodyFrame, region
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE
@@ -48,7 +49,9 @@ def tir_dtype(value: object) -> str:
 
 
 def operand(cx: Context, value: object) -> ir.PrimExpr:
-    """A scalar, a pointer or a string."""
+    """A scalar, a pointer, a string, or any call: an attribute's value may be a `T.tvm_tuple`."""
+    if isinstance(value, ir.PrimCall):
+        return value
     return ir.StringImm(value, span=cx.builder.loc) if isinstance(value, str) else cx.scalar(value)
 
 
@@ -79,7 +82,9 @@ def _lanes(cx: Context, part: ir.Range, step: object) -> ir.PrimExpr:
     stride = cx.scalar(1 if step is None else step, "a step")
     if (ir.static(stride) or 0) < 1:
         raise BAD_VALUE.error("a slice's step is a positive constant")
-    count = part.extent if step is None else (part.extent + stride - 1) // stride
+    count = (
+        part.extent if step is None else Analyzer().simplify((part.extent + stride - 1) // stride)
+    )
     if ir.static(count) == 1:
         return part.start
     return ir.ramp(part.start, stride, count, cx.builder.loc)

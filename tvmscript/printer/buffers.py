@@ -32,8 +32,13 @@ def buffer_call(
         align=None if buffer.align == 64 else str(buffer.align),
         offset_factor=str(buffer.offset_factor) if has_factor else None,
         layout=None if buffer.layout is None else _layout(buffer.layout, size),
-        allocated_addr=list_of(map(size, buffer.allocated_addr)) if buffer.allocated_addr else None,
+        allocated_addr=_address([size(part) for part in buffer.allocated_addr]),
     )
+
+
+def _address(parts: list[Doc]) -> Doc | None:
+    """A lone part has no brackets, as TVM's `T.decl_buffer` takes no list."""
+    return list_of(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
 def _layout(layout: ir.Node, size: Callable[[ir.PrimExpr], Doc]) -> Doc:

@@ -107,9 +107,9 @@ def _fragment(node: ir.Node) -> list[Line]:
         case ir.BlockAxis():
             return [TirPrinter(short).axis(node)]
         case ir.BufferRegion():
-            return [TirPrinter(short).region(node)]
+            return [short.region(node)]
         case ir.Range():
-            return [TirPrinter(short).slice(node)]
+            return [short.slice(node)]
         case ir.VarBinding() | ir.MatchCast():
             return relax.binding(node)
         case ir.BindingBlock():

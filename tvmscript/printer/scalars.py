@@ -115,6 +115,21 @@ class Scalars:
             return self.names.of(buffer)
         return subscript(self.expr(buffer), map(self.expr, indices))
 
+    def region(self, region: ir.BufferRegion) -> Doc:
+        return subscript(self.expr(region.buffer), map(self.slice, region.ranges))
+
+    def slice(self, part: ir.Range) -> Doc:
+        if ir.static(part.extent) == 1:
+            return self.expr(part.start)
+        return phrase(self.expr(part.start), ":", self.stop(part.start, part.extent))
+
+    def stop(self, start: ir.PrimExpr, extent: ir.PrimExpr) -> Doc:
+        """The end of a range."""
+        match extent:
+            case ir.Binary(ir.BinaryOp.SUB, stop, b) if ir.fingerprint(b) == ir.fingerprint(start):
+                return self.expr(stop)
+        return self.expr(start + extent)
+
     def size(self, expr: ir.PrimExpr) -> Doc:
         """A dimension of a buffer, or any scalar in Relax, where a plain literal is an int64."""
         if self.in_relax and isinstance(expr, ir.IntImm) and "int64" not in self.bare_dtypes:

@@ -135,7 +135,9 @@ def _subject(value: ir.TargetSpec | ir.IterVar | ir.Reducer, scalars: Scalars) -
     """One of the nodes that only attributes hold."""
     expr = scalars.expr
     if isinstance(value, ir.TargetSpec):
-        return call("T.target", attribute(target_data(value), scalars))
+        options = dict(value.options)
+        host = attribute(options.pop("host"), scalars) if "host" in options else None
+        return call("T.target", attribute(target_data(ir.TargetSpec(options)), scalars), host=host)
     if isinstance(value, ir.IterVar):
         span = value.domain
         domain = (

@@ -1,6 +1,7 @@
 """TIR functions and statements."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from tvmscript import ir
@@ -15,7 +16,6 @@ from tvmscript.printer.document import (
     list_of,
     phrase,
     string,
-    subscript,
     tuple_of,
 )
 from tvmscript.printer.dtypes import dtype_annotation, is_named
@@ -46,6 +46,9 @@ class TirPrinter:
         body += self._shared_threads(function.body)
         if root := _implicit_root(function.body):
             body += ['# with T.sblock("root"):', *self._block_contents(root)]
+        elif root := _lone_block(function.body):
+            # TVM would try to infer the regions that a root does not declare, and may fail.
+            body += self.body([replace(root, reads=root.reads or (), writes=root.writes or ())])
         else:
             body += self.body(function.body)
         free = self._names.free
@@ -179,7 +182,8 @@ class TirPrinter:
                 data = self._expr(
                     ir.BufferData(source) if isinstance(source, ir.Buffer) else source
                 )
-                value = buffer_call("T.decl_buffer", view, self._expr, offset=offset, data=data)
+                pointer = None if statement.is_at_address else data
+                value = buffer_call("T.decl_buffer", view, self._expr, offset=offset, data=pointer)
                 return assign(self._names.define(view), value)
             case ir.Evaluate(value=ir.PrimCall()):
                 return self._expr(statement.value)
@@ -230,7 +234,9 @@ class TirPrinter:
         if loop.kind is ir.LoopKind.SERIAL and not loop.attrs:
             if step is None:
                 return call("range", *self._limits(loop.start, loop.extent))
-            return call("range", self._expr(loop.start), self._stop(loop.start, loop.extent), step)
+            return call(
+                "range", self._expr(loop.start), self._scalars.stop(loop.start, loop.extent), step
+            )
         return call(
             f"T.{loop.kind}",
             *self._limits(loop.start, loop.extent),
@@ -243,10 +249,7 @@ class TirPrinter:
         """The arguments of `range`."""
         if ir.static(start) == 0:
             return [self._expr(extent)]
-        return [self._expr(start), self._stop(start, extent)]
-
-    def _stop(self, start: ir.PrimExpr, extent: ir.PrimExpr) -> Doc:
-        return self._expr(start + extent)
+        return [self._expr(start), self._scalars.stop(start, extent)]
 
     def _block_contents(self, block: ir.Block) -> list[Line]:
         with self._names.scope():
@@ -257,12 +260,14 @@ class TirPrinter:
             lines: list[Line] = [*self._axes(block.axes), *where]
             for callee, regions in (("T.reads", block.reads), ("T.writes", block.writes)):
                 if regions is not None:
-                    lines.append(call(callee, *map(self.region, regions)))
+                    lines.append(call(callee, *map(self._scalars.region, regions)))
             lines += attributes("T.sblock_attr", block.attrs, self._scalars)
             lines += [self._define_buffer("T.sblock_alloc_buffer", each) for each in block.buffers]
             for match in block.matches:
                 lines.append(
-                    self._define_buffer("T.match_buffer", match.buffer, self.region(match.source))
+                    self._define_buffer(
+                        "T.match_buffer", match.buffer, self._scalars.region(match.source)
+                    )
                 )
             if block.init is not None:
                 lines.append(Suite("with T.init()", self.body(block.init)))
@@ -293,14 +298,6 @@ class TirPrinter:
         domain = tuple_of(limits) if len(limits) > 1 else limits[0]
         value = call(f"T.axis.{axis.kind}", domain, self._expr(axis.value))
         return assign(self._names.define(axis.var), value)
-
-    def region(self, region: ir.BufferRegion) -> Doc:
-        return subscript(self._expr(region.buffer), map(self.slice, region.ranges))
-
-    def slice(self, part: ir.Range) -> Doc:
-        if ir.static(part.extent) == 1:
-            return self._expr(part.start)
-        return phrase(self._expr(part.start), ":", self._stop(part.start, part.extent))
 
 
 def _launches(body: ir.Body) -> Iterator[ir.LaunchThread]:

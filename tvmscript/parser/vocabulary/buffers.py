@@ -188,6 +188,10 @@ def _block_allocation(cx: Context, /, *args: object, **kwargs: object) -> Unname
 @word("T.decl_buffer")
 def _decl_buffer(cx: Context, /, *args: object, **kwargs: object) -> Unnamed:
     options = _options(_OPTIONS, args, kwargs)
+    if "data" not in options and options.get("scope") == "tmem" and "allocated_addr" in options:
+        from tvmscript.parser import native
+
+        return _named(_buffer(cx, options), lambda buffer: native.at_address(cx, buffer))
     if "data" not in options:
         return _allocation(cx, options)
     return view(cx, _buffer(cx, options), _pointer(cx, options["data"]))

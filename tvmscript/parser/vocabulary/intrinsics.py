@@ -44,6 +44,14 @@ def _call_intrin(cx: Context, /, *args: object, dtype: object = None) -> ir.Prim
     return _call_node(cx, given[1], given[2:], ret_ty=given[0])
 
 
+WORDS["tvm.ir.Op"] = Namespace("tvm.ir.Op")
+
+
+@word("tvm.ir.Op.get")
+def _operator_name(cx: Context, op_name: object) -> str:
+    return expect(op_name, str, "an operator's name")
+
+
 @word("T.Call")
 def _call_node(cx: Context, op: object, args: object, *, ret_ty: object = "void") -> ir.PrimExpr:
     name = expect(op, str, "an operator's name").removeprefix("tirx.").removeprefix("prim.")

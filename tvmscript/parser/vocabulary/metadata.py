@@ -45,9 +45,13 @@ def _data(nodes: Any, index: int, kind: str) -> Any:
     return nodes[index]["data"]
 
 
-def _constant(cx: Context, nodes: Any, index: int) -> ir.Constant:
+def _constant(cx: Context, nodes: Any, index: int) -> ir.Constant | str:
     import base64
 
+    if nodes[index]["type"] == "ir.StringImm":
+        index = nodes[index]["data"]["value"]
+    if nodes[index]["type"] == "ffi.String":
+        return str(nodes[index]["data"])
     tensor = _data(nodes, index, "ir.GenericConst")["value"]
     saved = base64.b64decode(_data(nodes, tensor, "ffi.Tensor"))
     magic, _, _, _, rank, code, bits, lanes = _HEADER.unpack_from(saved)

@@ -56,14 +56,6 @@ def _constant(cx: Context, dtype: str, value: object) -> ir.PrimExpr:
     return ir.cast(cx.scalar(value), dtype, span)
 
 
-def _aliases(dtype: str) -> list[str]:
-    """The other names of a dtype, such as `T.f32` and `T.bf16`."""
-    if dtype == "bool":
-        return ["T.boolean"]
-    initials = "bf" if dtype == "bfloat16" else dtype[0]
-    return [f"T.{initials}{dtypes.bits(dtype)}"] if dtype in dtypes.NUMERIC else []
-
-
 def _declare_dtype(dtype: str, *aliases: str) -> None:
     @word(f"T.{dtype}", *aliases, bare=ir.PrimType(dtype))
     def convert(cx: Context, expr: object = None) -> object:

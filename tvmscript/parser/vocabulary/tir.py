@@ -136,7 +136,10 @@ def _where(cx: Context, predicate: object) -> None:
 
 @word("T.sblock_attr")
 def _sblock_attr(cx: Context, attrs: object) -> None:
-    add_attrs(cx.builder.nearest(BlockFrame, "`T.sblock_attr`").attrs, attrs)
+    known = cx.builder.nearest(BlockFrame, "`T.sblock_attr`").attrs
+    # Unlike a function, a block may repeat an attribute with the same value.
+    entries = as_attrs(attrs).items()
+    add_attrs(known, {key: new for key, new in entries if key not in known or known[key] != new})
 
 
 def _regions(args: Sequence[object]) -> list[ir.BufferRegion | ir.BufferLoad]:
@@ -189,7 +192,7 @@ def _remap(cx: Context, kinds: object, bindings: object) -> Remap:
 @word("T.evaluate")
 def evaluate(cx: Context, value: object) -> None:
     """Make a statement of a scalar or of a call."""
-    cx.builder.evaluate(value if isinstance(value, ir.PrimCall) else operand(cx, value))
+    cx.builder.evaluate(operand(cx, value))
 
 
 @word("T.bind", "T.Bind")
@@ -206,13 +209,15 @@ def _bind(
 
 
 @word("T.break_loop", "T.Break")
-def _break(cx: Context) -> None:
+def _break(cx: Context) -> int:
     cx.builder.break_()
+    return 0  # which a `T.evaluate` round the call turns into no statement
 
 
 @word("T.continue_loop", "T.Continue")
-def _continue(cx: Context) -> None:
+def _continue(cx: Context) -> int:
     cx.builder.continue_()
+    return 0
 
 
 @word("T.Return")
