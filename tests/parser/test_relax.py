@@ -5,9 +5,10 @@ import json
 import struct
 import textwrap
 
+import numpy as np
 import pytest
 
-from tvmscript import ScriptError, check, ir, parse, structural_equal
+from tvmscript import ScriptError, check, compile, ir, parse, structural_equal
 
 MODULE = """
 @I.ir_module
@@ -245,3 +246,25 @@ def test_metadata():
     assert structural_equal(parse(with_metadata(struct.pack("<2h", 1, -2))), expected)
     with pytest.raises(ScriptError, match="E0151"):
         parse(with_metadata(b"\0"))
+
+
+def test_what_inspection_computes():
+    built = compile(
+        parse(
+            '@R.function\ndef main(x: R.Tensor(("n", 3), "float32"), v: R.Tensor((2,), "int64")):\n'
+            "    rows = R.inspect.tensor_shape_i(x, 0)\n"
+            "    y = R.stop_lift_params(R.hint_on_device(x, R.cpu()))\n"
+            "    y = R.memory.ensure_zero_offset(y)\n"
+            "    return (\n"
+            "        R.reshape(y, R.tensor_to_shape(v)), R.shape_to_tensor(R.shape_of(x)),\n"
+            "        R.size(x),\n"
+            "        rows * 2, R.inspect.tensor_stride_i(x, 0), R.inspect.tensor_dtype_bits(x),\n"
+            "    )\n"
+        ),
+        target="llvm",
+        cache=False,
+    )
+    x = np.arange(12, dtype="float32").reshape(4, 3)
+    reshaped, shape, *numbers = built["main"](x, np.array([2, 6]))
+    np.testing.assert_array_equal(reshaped, x.reshape(2, 6))
+    assert (shape.tolist(), numbers) == ([4, 3], [12, 8, 3, 32])

@@ -152,6 +152,8 @@ class RelaxPrinter:
 
     def _call_operator(self, name: str, expr: ir.Call) -> Doc:
         op = find_op(name) or Op(name)
+        if name == "relax.call_tir" and ir.find(expr.ty_args, ir.Sharding):
+            name = "relax.dist.call_tir"  # TVM has no other way to write it
         spell = op.get_attr("spell")
         args, named = spell(*expr.args) if spell else (expr.args, {})
         kinds = chain([] if spell else [each.type for each in op.arguments], repeat(""))

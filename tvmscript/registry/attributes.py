@@ -63,7 +63,8 @@ def _plain(value: Any) -> Any:
         case ir.ShapeExpr():
             return _plain(value.values)
         case dict():
-            return {key: _plain(item) for key, item in value.items()}
+            # Free-form options, in which a typed constant stays one.
+            return {k: v if isinstance(v, ir.Node) else _plain(v) for k, v in value.items()}
         case None | str() | int() | float() | ir.Node():
             return value
     raise ValueError("a number, a string, None, or a list or dict of those")
