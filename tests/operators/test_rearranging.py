@@ -105,7 +105,7 @@ case("split(x, 4, -1)", lambda x: np.split(x, [2, 4, 5], 1), t("n", 5))
 case("split(x, [2, 1, 6, 9])", lambda x: np.split(x, [2, 1, 6, 9]), t("n"))
 case("split(x, [])", lambda x: x, t("n"))
 
-for bounds in [(1, HUGE, 2), (-3, 99, 1), (-1, -HUGE, -1), (HUGE, 1, -3), (0, 7, HUGE)]:
+for bounds in [(1, HUGE, 2), (-3, 99, 1), (-1, -HUGE, -1), (HUGE, 1, -3), (-HUGE - 1, 7, HUGE)]:
     for size in ("n", 7):
         case(
             "strided_slice(x, [-1], [{}], [{}], [{}])".format(*bounds),
@@ -208,6 +208,7 @@ case("clip(x, y, n)", lambda x, y: x.clip(None, 7), t("n", dtype="int8"), scalar
 case("ewise_fma(x, y, x)", lambda x, y: x * y + x, *[t("n", 3, dtype="float16")] * 2)
 case("power(x, y)", np.power, t("n", 1, dtype="int8"), given([0, 1, 2, 5, 127], "int8"))
 case("power(x, y)", np.power, given([3, 2**40], "uint64"), given(2**63 + 5, "uint64"))
+case("greater(x, y)", np.greater, given([True, False], "bool"), given(0.5, "float32"))
 case("power(x, 3)", lambda x: x**3, t("n", dtype="int32"))
 
 case("zeros((n, 0), 'int8')", lambda x: np.zeros((7, 0), "int8"), t("n"))

@@ -65,6 +65,7 @@ def f32(shape):
             "strided_slice(x, [0], [-4], [100])",
             f32("T.min(100, n) - T.min(T.max(n - 4, 0), n), 9"),
         ),
+        ("strided_slice(x, [0], [-1], [-100], [-1])", f32("T.min(99, n), 9")),
         ("strided_slice(x, [1], [0], [m])", f32("n, T.min(m, 9)")),
         ("strided_slice(x, [1], [0], [k], assume_inbound=True)", f32("n, k")),
         (

@@ -32,7 +32,8 @@ def _binary(
     class Binary:
         @staticmethod
         def relation(cx: Checker, attrs: None, x1: Operand, x2: Operand) -> Operand:
-            dtype = cx.same_dtype(x1, x2)
+            # As in TVM, a bool can be compared with any number.
+            dtype = "bool" if gives and "bool" in (x1.dtype, x2.dtype) else cx.same_dtype(x1, x2)
             are_scalars = isinstance(x1, PrimType) and isinstance(x2, PrimType)
             # TVM lets any dtype pass until it compiles.
             if takes != "any" and cx.reporter.exact and (are_scalars or of_integers is None):

@@ -31,8 +31,8 @@ class _Slice(NamedTuple):
 
     def limits(self) -> tuple[PrimExpr, PrimExpr]:
         """How far begin and end can go. Backwards, a slice ends before position 0."""
-        lowest = ir.select(self.step < 0, -1, ir.scalar(0), lazy=True)
-        return lowest, self.size + lowest
+        backwards = ir.cast(self.step < 0, "int64")
+        return -backwards, self.size - backwards
 
     def ends(self, assume_inbound: bool = False) -> tuple[PrimExpr, PrimExpr]:
         """Begin and end, counted from the axis's start."""
@@ -41,10 +41,25 @@ class _Slice(NamedTuple):
         def position(index: PrimExpr) -> PrimExpr:
             if assume_inbound and not isinstance(index, ir.IntImm):
                 return index
-            index = ir.select(index < 0, index + self.size, index, lazy=True)
+            if not isinstance(index, ir.IntImm):
+                index = ir.select(index < 0, index + self.size, index, lazy=True)
+            elif index.value < 0:
+                index = self.size - min(-index.value, 2**63 - 1)
+            elif index.value == ir.static(low):
+                return index
             return index if assume_inbound else ir.minimum(ir.maximum(index, low), high)
 
         return position(self.begin), position(self.end)
+
+    def spelled_length(self) -> PrimExpr | None:
+        """The length in TVM's own spelling, for constant bounds on a symbolic axis."""
+        begin, end, step = map(ir.static, (self.begin, self.end, self.step))
+        if begin is None or end is None or not step or isinstance(self.size, ir.IntImm):
+            return None
+        low, high = self.ends()[:: 1 if step > 0 else -1]
+        if step < 0 and begin == -1 and end < 0:  # the last few elements
+            low, high = ir.scalar(0), ir.minimum(-end - 1, self.size)
+        return (high + (abs(step) - 1) - low) // abs(step)
 
 
 def range_length(cx: Checker, begin: PrimExpr, end: PrimExpr, step: PrimExpr) -> PrimExpr:
@@ -124,6 +139,11 @@ class StridedSlice:
                 low, high = cut.limits()
                 inside = ir.all_of([begin >= low, begin <= high, end >= low, end <= high])
                 cx.require(inside, f"the slice of axis {axis} must be within its bounds")
+            if not (
+                attrs.assume_inbound or cx.reporter.exact or isinstance(shape[axis], ir.IntImm)
+            ):
+                spelled = cut.spelled_length()
+                shape[axis] = shape[axis] if spelled is None else spelled
         return TensorType(tuple(shape), x.dtype)
 
     @staticmethod
