@@ -132,3 +132,29 @@ def test_what_cannot_be_compiled_is_an_error_at_its_line(code, text):
     (found,) = raised.value.diagnostics
     assert found.code == code
     assert text.splitlines()[found.line - 1].endswith("# here")
+
+
+def test_a_function_with_its_memory_written_out_runs():
+    main = compile_main("""
+        @I.ir_module
+        class Module:
+            @T.prim_func(private=True)
+            def scale(A: T.Buffer((4,), "float32"), B: T.Buffer((4,), "float32"), k: T.int64):
+                for i in range(4):
+                    B[i] += A[i] * k
+
+            @R.function(pure=False)
+            def main(x: R.Tensor((4,), "float32")):
+                storage = R.memory.alloc_storage(R.shape([16]), 0, "global", "uint8")
+                a = R.memory.alloc_tensor(storage, 0, R.shape([4]), "float32")
+                Module.scale(x, a, R.prim_value(2))
+                b = R.builtin.alloc_tensor(R.shape([4]), "float32", 0)
+                R.vm.call_tir_dyn(Module.scale, (a, b, R.shape([3])))
+                R.memory.kill_tensor(a)
+                return (b, R.memory.view(b, R.shape([2]), "int32", 8), R.null_value())
+    """)
+    x = random(4)
+    scaled, bits, nothing = main(x)
+    assert_close(scaled, x * 6)
+    np.testing.assert_array_equal(bits, scaled[2:].view("int32"))
+    assert nothing is None

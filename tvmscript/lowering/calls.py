@@ -203,6 +203,12 @@ def _invoke(tracer: Tracer, call: ir.Call) -> ir.Expr:
     return tracer.call(_function_named(call.args[0]), _fields(call.args[1]), call.span)
 
 
+def _call_tir_with_shape(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    *args, sizes = _fields(call.args[1])
+    scalars = sizes.values if isinstance(sizes, ir.ShapeExpr) else (sizes,)
+    return tracer.call(call.args[0], (*args, *scalars), call.span)
+
+
 def _make_closure(tracer: Tracer, call: ir.Call) -> ir.Expr:
     function = tracer.definition(call.args[0])
     if not isinstance(function, ir.Function):
@@ -238,6 +244,7 @@ _LOWERINGS: dict[str, Callable[[Tracer, ir.Call], ir.Expr]] = {
     "relax.invoke_closure": _invoke,
     "relax.invoke_pure_closure": _invoke,
     "relax.make_closure": _make_closure,
+    "relax.vm.call_tir_dyn": _call_tir_with_shape,
     "relax.print": _print,
     "relax.assert_op": _assert,
 }

@@ -2,7 +2,8 @@
 
 An `ir.Var` holds a value whose kind is known only at run time. A `Take...` instruction checks it,
 and binds buffers and scalars from it. An operand is a variable, a buffer, a scalar, a string, a
-function, or a shape or tuple of those. All else is in segments, whose code a backend makes.
+function, `R.null_value()`, or a shape or tuple of those. All else is in segments, whose code a
+backend makes.
 """
 
 from __future__ import annotations

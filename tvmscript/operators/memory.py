@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from tvmscript import ir
-from tvmscript.compute import Tensor
+from tvmscript.compute import Tensor, empty, procedure, tabulate
 from tvmscript.ir import AnyType, PrimType, ShapeType, StringType, TensorType, TupleType, dtypes
 from tvmscript.operators.checker import OPERAND_TYPE, Checker
 from tvmscript.operators.define import Result, operator
@@ -13,6 +13,17 @@ from tvmscript.relations import show
 _DTYPE = "The element type: `R.dtype(...)`, or its name."
 _DEVICE = "The device's place among the module's."
 _SCOPE = 'The kind of memory, such as "global".'
+
+_NULL = ir.Call("relax.null_value", (), {}, (), AnyType())
+
+
+def _null(out: ir.Type, attrs: None, *operands: object) -> ir.Expr:
+    """Also the value of storage: we plan memory ourselves, so each tensor gets its own."""
+    return _NULL
+
+
+def _zeros(out: Result, attrs: None, *operands: object) -> Tensor:
+    return tabulate(out.shape, lambda *index: ir.const(0, out.dtype), name="allocated")
 
 
 class _TakesDtype:
@@ -37,6 +48,8 @@ def _dtype(cx: Checker, place: int) -> str | None:
 
 @operator("relax.null_value", "A value that stands for nothing.")
 class NullValue:
+    compute = _null
+
     @staticmethod
     def relation(cx: Checker, attrs: None) -> AnyType:
         return AnyType()
@@ -75,6 +88,7 @@ class EnsureZeroOffset(StopLiftParams):
     storage_scope=_SCOPE,
 )
 class AllocTensor(_TakesDtype):
+    compute = _zeros
     defaults: ClassVar = {"storage_scope": "global"}
 
     @staticmethod
@@ -98,6 +112,8 @@ class AllocTensor(_TakesDtype):
     dtype=_DTYPE,
 )
 class AllocStorage(_TakesDtype):
+    compute = _null
+
     @staticmethod
     def relation(
         cx: Checker, attrs: None, size: ir.Type, device: PrimType, scope: StringType, dtype: AnyType
@@ -114,6 +130,7 @@ class AllocStorage(_TakesDtype):
     storage_scope=_SCOPE,
 )
 class VmAllocStorage(_TakesDtype):
+    compute = _null
     defaults = AllocTensor.defaults
 
     @staticmethod
@@ -140,6 +157,7 @@ _PLACED_TENSOR = {
 @operator("relax.vm.alloc_tensor", "A tensor in the virtual machine's memory.", **_PLACED_TENSOR)
 @operator("relax.memory.alloc_tensor", "A tensor in allocated memory.", **_PLACED_TENSOR)
 class PlaceTensor(_TakesDtype):
+    compute = _zeros
     defaults: ClassVar = {"runtime_device_ind": 0}
 
     @staticmethod
@@ -167,6 +185,10 @@ class Kill:
     def relation(cx: Checker, attrs: None, value: ir.Type) -> TupleType:
         return TupleType(())
 
+    @staticmethod
+    def compute(out: ir.Type, attrs: None, value: object) -> tuple[()]:
+        return ()
+
 
 @operator(
     "relax.memory.view",
@@ -182,7 +204,7 @@ class View:
         data: Any, shape: Any = None, dtype: Any = None, relative_byte_offset: Any = None
     ) -> tuple[Any, ...]:
         if dtype is None:
-            dtype = ir.Call("relax.null_value", (), {}, (), AnyType())
+            dtype = _NULL
         offset = () if relative_byte_offset is None else relative_byte_offset
         return data, ir.Tuple(()) if shape is None else shape, dtype, offset
 
@@ -211,7 +233,24 @@ class View:
         if has is not None and needs is not None and skipped is not None:
             message = f"the view ends after {show(cx.simplify(skipped + needs))} bytes"
             cx.require(skipped + needs <= has, f"{message}, but the tensor has {show(has)}")
+        if cx.reporter.exact and skipped is not None and element is not None:
+            size = dtypes.size_of(element)
+            starts_well = ir.all_of((skipped >= 0, ir.equal(skipped % size, 0)))
+            cx.require(starts_well, f"the offset must be a multiple of {size}, and not negative")
         return view
+
+    @staticmethod
+    def compute(out: Result, attrs: None, data: Tensor, *given: Any) -> Tensor:
+        skipped = given[-1] if isinstance(given[-1], ir.PrimExpr) else ir.scalar(0)
+        result = empty(out.shape, out.dtype, name="view")
+        with procedure("view", result) as builder:
+            count = ir.product(out.shape)
+            source, target = (builder.buffer(name, [count], out.dtype) for name in ("old", "new"))
+            builder.view(source, data, skipped // dtypes.size_of(out.dtype))
+            builder.view(target, result)
+            with builder.loop(count) as loop:
+                builder.store(target, loop.vars, source[loop.var])
+        return result
 
 
 def _bytes(ty: TensorType) -> ir.PrimExpr | None:

@@ -92,6 +92,8 @@ class _Frame:
                 return tuple(map(self._operand, parts))
             case ir.StringValue(text) | ir.DtypeValue(text):
                 return text
+            case ir.Call():
+                return None
             case ir.ExternFunc(name):
                 return get_global_func(name)
             case host.Closure(name, captures):

@@ -273,6 +273,8 @@ class _Routine:
                 return self.boxes[operand]
             case ir.StringValue(text) | ir.DtypeValue(text):
                 return services.box(TypeIndex.C_STRING, services.text(text))
+            case ir.Call():
+                return services.box(TypeIndex.NONE, literal(0))
             case ir.PrimExpr():
                 return services.box_scalar(self.values.value(operand))
         slot = services.slot()
