@@ -1,6 +1,6 @@
 """Names that nothing uses, and buffers that are read but never written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tvmscript import ir
 from tvmscript.diagnostics import Diagnostic, Label, Rule
@@ -24,8 +24,9 @@ def usage(nodes: Sequence[ir.Node]) -> Iterator[Diagnostic]:
         if not found and not symbol.name.startswith("_"):
             advice = f"remove it, or call it `_{symbol.name}`"
             yield UNUSED.diagnostic(f"`{symbol.name}` is never used", symbol.span, help=advice)
-        elif isinstance(symbol, ir.Buffer):
-            yield from _unwritten(symbol, found, nodes)
+    buffers = (symbol for symbol in users if isinstance(symbol, ir.Buffer))
+    if suspects := {each: users[each] for each in buffers if _is_only_read(users[each])}:
+        yield from _unwritten(suspects, nodes)
 
 
 def _bound(nodes: Sequence[ir.Node]) -> Iterator[ir.Symbol]:
@@ -62,19 +63,23 @@ def _used_by(node: ir.Node) -> Iterator[ir.Node]:
             pending += item.values() if isinstance(item, dict) else item
 
 
+def _is_only_read(users: Sequence[ir.Node]) -> bool:
+    kinds = set(map(type, users))
+    return kinds - {ir.BufferRegion} == {ir.BufferLoad}
+
+
 def _unwritten(
-    buffer: ir.Buffer, users: Sequence[ir.Node], nodes: Sequence[ir.Node]
+    suspects: Mapping[ir.Buffer, Sequence[ir.Node]], nodes: Sequence[ir.Node]
 ) -> Iterator[Diagnostic]:
-    loads = [user for user in users if isinstance(user, ir.BufferLoad)]
-    if not loads or not all(isinstance(user, (ir.BufferLoad, ir.BufferRegion)) for user in users):
-        return
     # Anything but arithmetic may take an element or a region for its address, and write there.
-    if not any(ir.uses(list(_used_by(node)), users) for node in nodes if _is_opaque(node)):
-        yield NEVER_WRITTEN.diagnostic(
-            f"`{buffer.name}` is read, but nothing writes it",
-            loads[0].span,
-            labels=Label.each((buffer.span, "its contents start undefined")),
-        )
+    exposed = set(ir.walk([part for node in nodes if _is_opaque(node) for part in _used_by(node)]))
+    for buffer, users in suspects.items():
+        if exposed.isdisjoint(users):
+            yield NEVER_WRITTEN.diagnostic(
+                f"`{buffer.name}` is read, but nothing writes it",
+                next(user.span for user in users if isinstance(user, ir.BufferLoad)),
+                labels=Label.each((buffer.span, "its contents start undefined")),
+            )
 
 
 def _is_opaque(node: ir.Node) -> bool:
