@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
 from typing import NamedTuple, TextIO
 
-from tvmscript.diagnostics import Diagnostic, Source, Span
+from tvmscript.diagnostics import Diagnostic, Fix, Source, Span
 from tvmscript_cli.terminal import Code, Line, Styled, visible, width, write
 
 _PIPE_COLUMNS = 120
@@ -43,13 +43,24 @@ def _render(diagnostic: Diagnostic, columns: int) -> Iterator[Line]:
     margin = " " * max((len(str(mark.line)) for mark in marks), default=1)
     if diagnostic.span is not None:
         yield [Styled(f"{margin}--> ", _FRAME), str(diagnostic.span)]
+    room = max(columns - len(margin) - 3, _NARROWEST)
     if marks:
-        yield from _snippet(marks, margin, max(columns - len(margin) - 3, _NARROWEST))
-    advice = [] if diagnostic.help is None else [diagnostic.help]
-    if (fix := diagnostic.fix) is not None and fix.replacement not in (diagnostic.help or ""):
-        advice.append(f"write `{fix.replacement}`")
-    for text in advice:
-        yield [Styled(f"{margin} = ", _FRAME), Styled("help", "bold cyan"), f": {text}"]
+        yield from _snippet(marks, margin, room)
+    fix = diagnostic.fix
+    if advice := diagnostic.help or (fix and f"write `{fix.replacement}`"):
+        yield [Styled(f"{margin} = ", _FRAME), Styled("help", "bold cyan"), f": {advice}"]
+    if fix is not None:
+        yield from _fixed_line(fix, margin, room)
+
+
+def _fixed_line(fix: Fix, margin: str, room: int) -> Iterator[Line]:
+    """The line as a fix leaves it, with the new text underlined."""
+    source, start, end = fix.span
+    (number, column), (last, after) = source.position(start), source.position(end)
+    text = source.line(number)[: column - 1] + fix.replacement + source.line(last)[after - 1 :]
+    stop = column - 1 + len(fix.replacement)
+    mark = _Mark(source, number, column - 1, stop, "~", "bold green", "")
+    yield from _numbered(text, [mark], margin, room)
 
 
 def _marks(diagnostic: Diagnostic, style: str) -> list[_Mark]:
@@ -70,16 +81,19 @@ def _mark(span: Span, symbol: str, style: str, message: str) -> _Mark:
 
 
 def _snippet(marks: list[_Mark], margin: str, room: int) -> Iterator[Line]:
-    gutter = Styled(f"{margin} |", _FRAME)
-    yield [gutter]
+    yield [Styled(f"{margin} |", _FRAME)]
     previous = marks[0].line
     for (source, number), on_line in groupby(marks, lambda mark: (mark.source, mark.line)):
         if number > previous + 1:
             yield [Styled(_CUT, _FRAME)]
         previous = number
-        for excerpt, underlines in _windows(source.line(number), list(on_line), room):
-            yield [Styled(f"{number:>{len(margin)}} |", _FRAME), *excerpt]
-            yield from ([gutter, *underline] for underline in underlines)
+        yield from _numbered(source.line(number), list(on_line), margin, room)
+
+
+def _numbered(text: str, marks: list[_Mark], margin: str, room: int) -> Iterator[Line]:
+    for excerpt, underlines in _windows(text, marks, room):
+        yield [Styled(f"{marks[0].line:>{len(margin)}} |", _FRAME), *excerpt]
+        yield from ([Styled(f"{margin} |", _FRAME), *underline] for underline in underlines)
 
 
 def _windows(text: str, marks: list[_Mark], room: int) -> Iterator[tuple[Line, list[Line]]]:

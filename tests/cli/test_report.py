@@ -34,7 +34,8 @@ def test_labels_help_and_fix():
         "   |     ^^^^^^^^^^^^^^^ this call",
         "   |              ----- a float",
         "   = help: cast it",
-        "   = help: write `g()`",
+        "10 | y = g()",
+        "   |     ~~~",
     ]
 
 

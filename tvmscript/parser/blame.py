@@ -44,12 +44,14 @@ def _with_types(diagnostic: Diagnostic, arguments: Sequence[_Argument]) -> Diagn
     labels = [
         Label(span, value.dtype if isinstance(value, ir.PrimExpr) else show(ir.type_of(value)))
         for span, value in arguments
-        if span not in labelled and _has_telling_type(value, diagnostic)
+        if span not in labelled
+        and isinstance(value, ir.Expr)
+        and _has_telling_type(value, diagnostic)
     ]
     return diagnostic._replace(labels=(*diagnostic.labels, *labels))
 
 
-def _has_telling_type(value: object, diagnostic: Diagnostic) -> bool:
+def _has_telling_type(value: ir.Expr, diagnostic: Diagnostic) -> bool:
     if isinstance(value, ir.PrimExpr):
         return diagnostic.code.startswith("E04")  # in Relax it is a size
     return isinstance(value, (ir.Var, ir.Call, ir.TupleGetItem, ir.Constant))

@@ -56,7 +56,8 @@ class Evaluator(Context):
                 elements[at], parts[at:end] = element.value, [parts[at:end]]
                 break
         if len(parts) != len(elements):
-            message = f"{len(parts)} values cannot be unpacked into {len(elements)} names"
+            given = "1 value" if len(parts) == 1 else f"{len(parts)} values"
+            message = f"{given} cannot be unpacked into {len(elements)} names"
             raise BAD_VALUE.error(message, self.span(target))
         for element, part in zip(elements, parts, strict=True):
             yield from self.unpack(element, part)

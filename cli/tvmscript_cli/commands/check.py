@@ -1,4 +1,4 @@
-"""`tvmscript check`: the errors in each file."""
+"""`tvmscript check`: the errors and warnings in each file."""
 
 import sys
 from argparse import Namespace
@@ -32,6 +32,8 @@ def execute(options: Namespace) -> int:
     verdict = f"Checked {count(len(paths), 'file')}: {found or 'no errors'}."
     if totals:
         write([[], [verdict]], sys.stderr)
+        if findings and sys.stderr.isatty():
+            write([[f"`tvmscript explain {findings[0].code}` tells more."]], sys.stderr)
     elif sys.stderr.isatty():
         write([[verdict]], sys.stderr)
     return 1 if totals["error"] else 0
