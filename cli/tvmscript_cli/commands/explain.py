@@ -34,4 +34,5 @@ def _explain(rule: Rule) -> Iterator[Line]:
     sections = ("Wrong:", "bold red", example.wrong), ("Right:", "bold green", example.right)
     for title, style, text in sections:
         yield from ([], [Styled(title, style)], [])
-        yield from (["    ", Code(line)] if line else [] for line in text.splitlines())
+        for line in text.splitlines():
+            yield ["    ", Code(line)] if line else []
