@@ -129,10 +129,12 @@ class Checker:
         if ndim != -1:
             for axis in axes:
                 if not -ndim <= axis < ndim:
-                    raise BAD_AXIS.error(f"a tensor of rank {ndim} has no axis {axis}")
+                    advice = f"its axes are {-ndim} to {ndim - 1}" if ndim else None
+                    message = f"a tensor of rank {ndim} has no axis {axis}"
+                    raise BAD_AXIS.error(message, help=advice).about(axis)
         counted = axes if ndim == -1 else tuple(axis % ndim for axis in axes)
         if len(set(counted)) < len(counted):
-            raise BAD_AXIS.error(f"the axes {show(axes)} name one axis twice")
+            raise BAD_AXIS.error(f"the axes {show(axes)} name one axis twice").about(axes)
         return counted
 
     def broadcast(self, a: Index, b: Index, what: str = "the sizes") -> Index | None:

@@ -114,7 +114,7 @@ def _relate(
         elif not isinstance(operands[place], accepted):
             raise OPERAND_TYPE.error(
                 f"`{argument.name}` must be a {argument.type.lower()}, not {show(operands[place])}"
-            )
+            ).about(*reporter.operands[place : place + 1])
     reporter.assign(result, definition.relation(Checker(reporter), attrs, *operands))
     if all(map(is_known, operands)):
         return True

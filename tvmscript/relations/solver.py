@@ -104,7 +104,8 @@ class Solver:
                 for relation in call.op.relations.values()
             ]
         except ScriptError as error:
-            raise ScriptError(_placed(each, call, types) for each in error.diagnostics) from None
+            placed = ScriptError(_placed(each, call, types) for each in error.diagnostics)
+            raise placed.about(*error.culprits) from None
         except Exception as error:
             broken = BROKEN_RELATION.diagnostic(
                 f"its type relation raised {type(error).__name__}: {error}"
