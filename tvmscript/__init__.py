@@ -1,7 +1,7 @@
 """Read, check, print and compile TVMScript, without Apache TVM and without running the file."""
 
 from tvmscript.analysis import structural_equal
-from tvmscript.compiler import compile, emit, lower
+from tvmscript.compiler import compile, emit, export, load, lower
 from tvmscript.diagnostics import Diagnostic, ScriptError
 from tvmscript.parser import check, parse
 from tvmscript.registry import (
@@ -27,12 +27,14 @@ __all__ = [
     "check",
     "compile",
     "emit",
+    "export",
     "get_global_func",
     "get_op",
     "list_global_func_names",
     "list_ops",
     "list_target_kind_options",
     "list_target_kinds",
+    "load",
     "lower",
     "parse",
     "register_global_func",

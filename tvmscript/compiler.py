@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from tvmscript import ir
@@ -47,6 +48,32 @@ def compile(
         return runtime.execute_in_python(program, build(program.module, target), weights)
     linked: CompiledModule = link(program, target, weights)
     return linked
+
+
+def export(
+    module: Script, path: str | PathLike[str], target: TargetLike = "llvm", *, params: Params = None
+) -> None:
+    """Write a library (.so) or an object file (.o) with its weights, and a C header beside it.
+
+    Unlike `compile(...).export(path)`, this takes a target that cannot run on this machine.
+    """
+    from pathlib import Path
+
+    target = Target(target)
+    write = _backend("export", target, "has no backend that exports libraries")
+    program, weights = _lower(module, target, params, "planned")
+    write(program, target, weights, Path(path))
+
+
+def load(path: str | PathLike[str]) -> CompiledModule:
+    """The functions of an exported library. Loading runs its native code."""
+    from pathlib import Path
+
+    from tvmscript import runtime
+
+    runtime.register_builtins()
+    loaded: CompiledModule = get_global_func("target.load.llvm")(Path(path))
+    return loaded
 
 
 def emit(

@@ -1,14 +1,22 @@
 """The `llvm` target kind, and the functions through which the core reaches this backend."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tvmscript import Target, ir, register_global_func, register_target_kind
 from tvmscript.lowering import Graph, Program
 from tvmscript.runtime import Array, CompiledModule, Kernels
 from tvmscript_llvm.codegen import generate
-from tvmscript_llvm.embedding import LinkedModule, runtime_addresses, wrap_kernels
-from tvmscript_llvm.native import Library, Machine, assembly, describe_machine, module_header
+from tvmscript_llvm.embedding import (
+    LinkedModule,
+    load_code,
+    load_library,
+    program_constants,
+    wrap_kernels,
+)
+from tvmscript_llvm.export import Contents, check_export, write_export
+from tvmscript_llvm.native import Machine, assembly, describe_machine, module_header
 from tvmscript_llvm.schedule import arrange, schedule
 
 # Targets that were written for TVM may carry these.
@@ -38,6 +46,7 @@ def register() -> None:
             "num-cores", int, doc="The most threads that a call uses. By default, all."
         )
         .add_attr_option("vector-width", int, doc="Bits in a vector. By default, the CPU's widest.")
+        .add_attr_option("check-bounds", bool, doc="Guard each access in the script's own TIR.")
         .set_target_canonicalizer(_canonicalize)
         .set_attr("arrange", _arrange)
     )
@@ -47,6 +56,8 @@ def register() -> None:
     register_global_func("target.emit.llvm", _emit)
     register_global_func("target.build.llvm", _build)
     register_global_func("target.link.llvm", _link)
+    register_global_func("target.export.llvm", _export)
+    register_global_func("target.load.llvm", load_library)
 
 
 def _machine(options: Mapping[str, Any]) -> Machine:
@@ -86,7 +97,7 @@ def _emit(program: Program, target: Target, format: str | None) -> str:
 def _build(module: ir.IRModule, target: Target) -> Kernels:
     machine = _machine(target.attrs)
     code = generate(schedule(module, machine), machine)
-    library = Library(code.text, machine, list(code.entry_points.values()), runtime_addresses())
+    library = load_code(code, machine, list(code.entry_points.values()))
     return wrap_kernels(module, code, library)
 
 
@@ -94,3 +105,24 @@ def _link(program: Program, target: Target, params: Mapping[str, Array]) -> Comp
     machine = _machine(target.attrs)
     code = generate(schedule(program.module, machine), machine, program)
     return LinkedModule(program, code, machine, params)
+
+
+def _export(program: Program, target: Target, params: Mapping[str, Array], path: Path) -> None:
+    machine = _machine(target.attrs)
+    check_export(path, machine, program.public)
+    code = generate(schedule(program.module, machine), machine, program)
+    # The target may not run here. Its layouts are in the load functions, which any CPU can run.
+    loaders = _load_functions(program)
+    kernels = _build(loaders, Target("llvm")) if loaders.functions else {}
+    write_export(
+        path, Contents(program, code, machine, program_constants(program, kernels, params))
+    )
+
+
+def _load_functions(program: Program) -> ir.IRModule:
+    """The functions that prepare the weights, and all that they call."""
+    names = [each.load.name for each in program.segments.values() if each.load is not None]
+    for name in names:
+        callees = (each.name for each in ir.find(program.module[name], ir.GlobalVar))
+        names += [callee for callee in dict.fromkeys(callees) if callee not in names]
+    return ir.IRModule({n: f for n, f in program.module.functions.items() if n in names})

@@ -1,5 +1,6 @@
 """Tensors as callers have them, and as compiled code needs them."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,16 @@ from numpy.typing import NDArray
 from tvmscript.lowering import ALIGNMENT
 
 Array = NDArray[Any]
+
+# Where DLPack's two kinds of capsule have the dtype's code and bits.
+_DTYPE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+_UINT_CODE, _BFLOAT_CODE = 1, 4
+_is_capsule = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def numpy_dtype(dtype: str) -> np.dtype[Any]:
@@ -26,10 +37,33 @@ def as_array(value: object, subject: str) -> Array:
     if not hasattr(value, "__dlpack__"):
         kind = type(value).__name__
         raise TypeError(f"{subject} should be a tensor, but is a {kind}")
+    # PyTorch negates some views lazily, and hands over their memory without saying so.
+    if getattr(value, "is_neg", bool)() is True:
+        raise TypeError(f"{subject} is a negated view, which DLPack loses; use `.resolve_neg()`")
+    source = _DLPackSource(value)
     try:
-        return np.from_dlpack(value)
-    except (BufferError, RuntimeError) as error:
+        array = np.from_dlpack(source)
+    except (BufferError, RuntimeError, ValueError) as error:
         raise TypeError(f"{subject} cannot be read through DLPack: {error}") from error
+    return array.view(numpy_dtype("bfloat16")) if source.is_bfloat16 else array
+
+
+class _DLPackSource:
+    """A DLPack tensor that calls bfloat16 uint16, because NumPy refuses the former."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+        self.is_bfloat16 = False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._tensor.__dlpack__(**options)
+        for name, offset in _DTYPE_OFFSETS.items():
+            if _is_capsule(capsule, name):
+                dtype = (ctypes.c_uint8 * 2).from_address(_open_capsule(capsule, name) + offset)
+                self.is_bfloat16 = dtype[:] == [_BFLOAT_CODE, 16]
+                if self.is_bfloat16:
+                    dtype[0] = _UINT_CODE
+        return capsule
 
 
 def is_compact(array: Array) -> bool:
@@ -45,14 +79,14 @@ def compact_copy(array: Array) -> Array:
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An uninitialised array that starts on a cache line."""
+    """Zeros that start on a cache line. The gaps between weights end up in exported files."""
     if min(shape, default=0) < 0:
         raise ValueError(f"a tensor cannot have the negative size {min(shape)}")
     size = dtype.itemsize
     for extent in shape:
         size *= extent
     try:
-        memory = np.empty(size + ALIGNMENT, np.uint8)
+        memory = np.zeros(size + ALIGNMENT, np.uint8)
     except ValueError as error:
         raise MemoryError(f"cannot allocate {size} bytes") from error
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)

@@ -17,7 +17,7 @@ class CompiledModule(Mapping[str, Callable[..., Any]]):
         self._functions = functions
 
     def export(self, path: str | PathLike[str]) -> None:
-        """Write a library that needs neither Python nor TVM."""
+        """Write a library (.so) or an object file (.o) with its weights, and a C header."""
         raise ValueError("this module cannot be exported; compile its script for `llvm`")
 
     def __getitem__(self, name: str) -> Callable[..., Any]:

@@ -2,14 +2,17 @@
 
 import ctypes
 from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 
 from tvmscript import ir
 from tvmscript.lowering import Program, host
-from tvmscript.runtime import Array, CompiledModule, load_constants
+from tvmscript.runtime import Array, CompiledModule, Kernels, load_constants
 from tvmscript_llvm.codegen import CONSTANTS, IDLE_WORKSPACE, Code
-from tvmscript_llvm.embedding.bridge import runtime_addresses, service
+from tvmscript_llvm.embedding.bridge import service
 from tvmscript_llvm.embedding.fast_call import python_function
-from tvmscript_llvm.embedding.kernels import wrap_kernels
+from tvmscript_llvm.embedding.kernels import load_code, wrap_kernels
+from tvmscript_llvm.export import Contents, write_export
 from tvmscript_llvm.native import Library, Machine
 
 _never_unloaded: list[object] = []
@@ -35,17 +38,25 @@ class LinkedModule(CompiledModule):
         self, program: Program, code: Code, machine: Machine, params: Mapping[str, Array]
     ) -> None:
         symbols = [*code.entry_points.values(), *code.routines.values(), CONSTANTS, IDLE_WORKSPACE]
-        library = Library(code.text, machine, symbols, runtime_addresses())
-        kernels = wrap_kernels(program.module, code, library)
-        segments = program.segments.values()
-        loaded = _Loaded(
-            library, [a for each in segments for a in load_constants(each, kernels, params)]
-        )
+        library = load_code(code, machine, symbols)
+        constants = program_constants(program, wrap_kernels(program.module, code, library), params)
+        loaded = _Loaded(library, constants)
+        self._contents = Contents(program, code, machine, constants)
         if _passes_functions(program):
             _never_unloaded.append(loaded)
         super().__init__(
             {n: python_function(n, library.address(s), loaded) for n, s in code.routines.items()}
         )
+
+    def export(self, path: str | PathLike[str]) -> None:
+        write_export(Path(path), self._contents)
+
+
+def program_constants(
+    program: Program, kernels: Kernels, params: Mapping[str, Array]
+) -> list[Array]:
+    """The constants of all segments, in the order in which generated code lists them."""
+    return [a for each in program.segments.values() for a in load_constants(each, kernels, params)]
 
 
 def _passes_functions(program: Program) -> bool:

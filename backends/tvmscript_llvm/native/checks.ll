@@ -1,7 +1,7 @@
 ; Checking values that come from outside, and raising errors. It goes with `objects.ll`.
 ;
-; Whoever embeds the code defines `tvmscript_raise(kind, message)`, which records an error, and
-; `tvmscript_find(name, out)`, which looks up a function.
+; Whoever embeds the code defines `tvmscript_raise(kind, message)`, which records an error,
+; `tvmscript_find(name, out)`, which looks up a function, and `invoke`, which calls one.
 
 declare i32 @snprintf(ptr, i64, ptr, ...)
 declare i32 @pthread_once(ptr, ptr)

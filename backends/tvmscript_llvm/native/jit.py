@@ -1,4 +1,4 @@
-"""From LLVM IR text to assembly, or to code that this process can call."""
+"""From LLVM IR text to assembly, to an object file, or to code that this process can call."""
 
 import ctypes
 import functools
@@ -27,6 +27,22 @@ def assembly(ir: str, machine: Machine) -> str:
         return str(generator.emit_assembly(module))
 
 
+def object_file(modules: Sequence[str], machine: Machine, exports: Sequence[str]) -> bytes:
+    """Modules with no `target` lines as one object file. It shows `exports` and weak symbols."""
+    generator = target_machine(machine.triple, machine.cpu, machine.features)
+    first, *others = (module_header(machine) + text for text in modules)
+    with llvm.create_context() as context, llvm.parse_assembly(first, context) as module:
+        for other in others:
+            module.link_in(llvm.parse_assembly(other, context))
+        for value in (*module.functions, *module.global_variables):
+            is_shown = value.linkage == llvm.Linkage.external and not value.is_declaration
+            if is_shown and value.name not in exports:
+                value.linkage = llvm.Linkage.internal
+        module.verify()
+        _optimize(module, generator)
+        return bytes(generator.emit_object(module))
+
+
 class Library:
     """IR with no `target` lines, compiled and loaded. The code lives as long as this object.
 
@@ -44,7 +60,8 @@ class Library:
     ) -> None:
         if not machine.runs_here():
             raise ValueError(
-                f"code for the CPU '{machine.cpu}' on '{machine.triple}' cannot run on this machine"
+                f"code for the CPU '{machine.cpu}' on '{machine.triple}' cannot run on this "
+                "machine, but `tvmscript.export` and `tvmscript build` can write it to a file"
             )
         builder = llvm.JITLibraryBuilder()
         with _optimized(ir, machine) as (module, generator):
@@ -86,10 +103,13 @@ def _optimized(ir: str, machine: Machine) -> Iterator[tuple[llvm.ModuleRef, llvm
     """The module after the few passes that vectorised IR needs, and its code generator."""
     generator = target_machine(machine.triple, machine.cpu, machine.features)
     with _parsed(ir, machine) as module:
-        options = llvm.create_pipeline_tuning_options(3)
-        with llvm.create_pass_builder(generator, options) as builder:
-            _passes().run(module, builder)
+        _optimize(module, generator)
         yield module, generator
+
+
+def _optimize(module: llvm.ModuleRef, generator: llvm.TargetMachine) -> None:
+    with llvm.create_pass_builder(generator, llvm.create_pipeline_tuning_options(3)) as builder:
+        _passes().run(module, builder)
 
 
 @functools.cache

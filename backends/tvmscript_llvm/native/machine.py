@@ -70,6 +70,20 @@ class Machine:
         """Whether AVX-512 instructions may be used, whatever the vector width."""
         return "avx512f" in _vector_features(self.triple, self.cpu, self.features)
 
+    def features_among(self, names: tuple[str, ...]) -> frozenset[str]:
+        """Those of some LLVM features that the machine has."""
+        return _features_among(self.triple, self.cpu, self.features, names)
+
+    def baseline(self) -> "Machine":
+        """The machine with only the instructions that every CPU of its architecture has."""
+        architecture = _architecture(self.triple)
+        cpu, features = architecture.baseline_cpu, f"+{architecture.required_feature}"
+        return _describe(self.triple, cpu, features, None, self.cores)
+
+    def shares_architecture(self, triple: str) -> bool:
+        """Whether a triple names the machine's architecture."""
+        return _architecture_name(triple) == self.architecture
+
     def runs_here(self) -> bool:
         """Whether this process can execute code that was built for the machine."""
         return _runs_here(self.triple, self.cpu, self.features)
@@ -94,7 +108,12 @@ def describe_machine(
         raise ValueError(f"the vector width must be 64, 128, 256, 512 or 1024, not {vector_width}")
     if not (mtriple or mcpu or mattr):
         mcpu = "native"
-    triple, cpu, features = _identify(mtriple, mcpu, mattr)
+    return _describe(*_identify(mtriple, mcpu, mattr), vector_width, num_cores or _host_cores())
+
+
+def _describe(
+    triple: str, cpu: str, features: str, vector_width: int | None, cores: int
+) -> Machine:
     present = _vector_features(triple, cpu, features)
     required = _architecture(triple).required_feature
     if required not in present:
@@ -113,7 +132,7 @@ def describe_machine(
         has_half_conversion=bool(present & {"f16c", "neon"}),
         l1_bytes=caches[1],
         l2_bytes=caches[2],
-        cores=num_cores or _host_cores(),
+        cores=cores,
     )
 
 
@@ -157,9 +176,12 @@ def _present(triple: str, cpu: str, features: str, names: Sequence[str]) -> froz
     return frozenset(name for name, answer in zip(names, answers, strict=True) if answer)
 
 
-@functools.cache
 def _vector_features(triple: str, cpu: str, features: str) -> frozenset[str]:
-    names = _architecture(triple).vector_features
+    return _features_among(triple, cpu, features, _architecture(triple).vector_features)
+
+
+@functools.cache
+def _features_among(triple: str, cpu: str, features: str, names: tuple[str, ...]) -> frozenset[str]:
     if (triple, cpu, features) == _host() and _architecture_name(triple) == "x86_64":
         # The report on an x86 host is complete, which spares the usual case a probe.
         return frozenset(name for name in names if f"+{name}" in features.split(","))

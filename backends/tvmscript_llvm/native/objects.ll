@@ -401,7 +401,7 @@ define i32 @tvmscript_call(ptr %callee, ptr %args, i32 %n, ptr %out) nounwind {
 call:
   %function = call ptr @payload(ptr %callee)
   %code = call ptr @get_pointer(ptr %function, i64 24)
-  %status = call i32 %code(ptr %function, ptr %args, i32 %n, ptr %out)
+  %status = call i32 @invoke(ptr %code, ptr %function, ptr %args, i32 %n, ptr %out)
   ret i32 %status
 refuse:
   %kind = call i64 @describe(ptr %callee)

@@ -15,8 +15,13 @@ NUMPY_SCALAR = STAND_IN + 1
 EMBEDDER_DECLARATIONS = """
 declare void @tvmscript_raise(ptr, ptr)
 declare i32 @tvmscript_find(ptr, ptr)
+
+define internal i32 @invoke(ptr %code, ptr %function, ptr %args, i32 %n, ptr %out) alwaysinline {
+  %status = call i32 %code(ptr %function, ptr %args, i32 %n, ptr %out)
+  ret i32 %status
+}
 """
-"""What the runtime needs of whoever embeds it."""
+"""What the runtime needs of an embedder whose functions take every value as it is."""
 
 
 class TypeIndex(IntEnum):
@@ -57,13 +62,17 @@ def text_constant(text: str) -> str:
     return f'private unnamed_addr constant [{len(data)} x i8] c"{"".join(plain)}"'
 
 
+def with_texts(ir: str) -> str:
+    """IR in which each `TEXT"..."` has become a C string."""
+    return re.sub(r'TEXT"(.*)"', lambda found: text_constant(found[1]), ir)
+
+
 @cache
 def runtime_ir() -> str:
     """The runtime's definitions. They need the C library and `EMBEDDER_DECLARATIONS`."""
     parts = (files(__package__).joinpath(f).read_text("utf-8") for f in ("objects.ll", "checks.ll"))
     text = "\n".join(parts).replace("NOT_WRITABLE", NOT_WRITABLE).replace("STAND_IN", str(STAND_IN))
-    text = text.replace("NUMPY_SCALAR", str(NUMPY_SCALAR))
-    return re.sub(r'TEXT"(.*)"', lambda found: text_constant(found[1]), text)
+    return with_texts(text.replace("NUMPY_SCALAR", str(NUMPY_SCALAR)))
 
 
 @cache

@@ -1,0 +1,66 @@
+"""Writing a library or an object file, and its header beside it."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from tvmscript_llvm.export.cpu import needed_features
+from tvmscript_llvm.export.header import header
+from tvmscript_llvm.export.library import Contents, build_object
+from tvmscript_llvm.export.linker import find_linker, link
+from tvmscript_llvm.export.record import Record, seal
+from tvmscript_llvm.native import Machine
+
+# TVM's loader gives these a meaning of its own.
+_RESERVED = re.compile(r"_(library_(ctx|bin)$|metadata_|doc_)")
+
+
+def check_export(path: Path, machine: Machine, functions: Iterable[str]) -> None:
+    """Raise now what would make `write_export` fail after all its work."""
+    if path.suffix not in (".so", ".o"):
+        raise ValueError(f"`{path}` should end in .so for a library, or .o for an object file")
+    if "linux" not in machine.triple or machine.triple.endswith(("x32", "ilp32")):
+        raise ValueError(f"only code for 64-bit Linux can be exported, not for '{machine.triple}'")
+    for name in functions:
+        if not f"_{name}".isidentifier() or _RESERVED.match(name):
+            raise ValueError(
+                f"the function {name!r} cannot be exported: its name must be an identifier, "
+                "and not one that TVM's loader reserves"
+            )
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write `{path}`: its directory does not exist")
+    for each in (path, path.with_suffix(".h")):
+        if each.exists() and not each.is_file():
+            raise FileExistsError(f"cannot write `{each}`: it is not a plain file")
+    if path.suffix == ".so":
+        find_linker(machine)
+
+
+def write_export(path: Path, contents: Contents) -> None:
+    """Write a library or an object file, as the suffix says, and its C header."""
+    machine, functions = contents.machine, list(contents.code.routines)
+    check_export(path, machine, functions)
+    record = Record(machine.triple, machine.cpu, needed_features(machine), functions)
+    image = build_object(contents, record)
+    if path.suffix == ".so":
+        image = link(image, find_linker(machine))
+        seal(image)
+    _replace({path.with_suffix(".h"): header(contents.program, record).encode(), path: image})
+
+
+def _replace(files: Mapping[Path, bytes | bytearray]) -> None:
+    """Replace each file at once, and none until all are written. A loaded one stays as it was."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, data in files.items():
+            real = path.resolve()
+            drafts[real] = real.with_name(f".tvmscript-{os.urandom(8).hex()}")
+            drafts[real].write_bytes(data)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise type(error)(f"cannot write `{path}`: {error.strerror}") from None
+    finally:
+        for draft in filter(Path.exists, drafts.values()):
+            draft.unlink()

@@ -1,0 +1,48 @@
+"""The C header of an exported module."""
+
+import re
+from importlib.resources import files
+
+from tvmscript.lowering import Program, host
+from tvmscript_llvm.export.library import FUNCTION_PREFIX
+from tvmscript_llvm.export.record import FORMAT, Record
+
+
+def header(program: Program, record: Record) -> str:
+    """The types and functions that every library has, and then this one's own."""
+    features = " ".join(record.features) or "none"
+    lines = [
+        _comment(f"Written by tvmscript, in format {FORMAT}, for {record.triple}."),
+        _comment(f"The CPU features that it needs: {features}."),
+        files(__package__).joinpath("common.h").read_text("utf-8"),
+    ]
+    for name in record.functions:
+        routine = program.routines[name]
+        takes = {
+            each.source: each for each in routine.body.instructions if isinstance(each, host.Take)
+        }
+        lines += [
+            _comment(f"args[{n}] is `{param.name}`{_describe(takes.get(param))}.")
+            for n, param in enumerate(routine.params)
+        ]
+        lines.append(f"TVMSCRIPT_API TVMScriptFunction {FUNCTION_PREFIX}{name};\n")
+    return "\n".join(lines)
+
+
+def _describe(take: host.Take | None) -> str:
+    match take:
+        case host.TakeTensor(dtype=dtype, sizes=sizes, is_written=is_written):
+            shape = "" if sizes is None else f" [{', '.join(size.script() for size in sizes)}]"
+            return f", a tensor of {dtype or 'any dtype'}{shape}{' that is written' * is_written}"
+        case host.TakeScalar(var=var):
+            return f", a scalar of {var.dtype}"
+        case host.TakeShape(sizes=sizes):
+            return f", a shape of {len(sizes)} sizes"
+        case host.TakeTuple(fields=fields):
+            return f", a tuple of {len(fields)}"
+    return ""
+
+
+def _comment(text: str) -> str:
+    """One line, with nothing that could end it or join the next to it."""
+    return "// " + re.sub(r"[^ -~]|[\\?]", "_", text)

@@ -1,0 +1,49 @@
+"""Making a shared library of an object file, which takes the system's C compiler."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tvmscript_llvm.native import Machine, describe_machine
+
+# The pool's threads and the values that a library returns outlive `dlclose`, so it stays loaded.
+_ARGUMENTS = ("-shared", "-Wl,-z,nodelete", "-o", "library.so", "library.o", "-lm", "-lpthread")
+
+
+def find_linker(machine: Machine) -> str:
+    """The path of a C compiler that links for the machine. Raises FileNotFoundError without one."""
+    system = _system(machine)
+    names = [f"{system}-gcc"]
+    if system == _system(describe_machine()):
+        names = ["cc", "gcc", "clang", *names]
+    if (found := next(filter(None, map(shutil.which, names)), None)) is None:
+        raise FileNotFoundError(
+            f"a shared library for {system} needs a linker, but PATH has no {' or '.join(names)}; "
+            "install one, or export an object file (.o), which needs none"
+        )
+    return str(Path(found).absolute())
+
+
+def link(code: bytearray, linker: str) -> bytearray:
+    """The shared library of an object file. No name of the user's is on the command line."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "library.o").write_bytes(code)
+        outcome = subprocess.run(
+            [linker, *_ARGUMENTS],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if outcome.returncode:
+            raise OSError(f"the linker {linker} failed: {outcome.stderr.strip()}")
+        return bytearray(Path(folder, "library.so").read_bytes())
+
+
+def _system(machine: Machine) -> str:
+    """The triple as the names of GNU's cross-compilers have it."""
+    if "linux" not in machine.triple:
+        return machine.triple
+    return f"{machine.architecture}-linux-{machine.triple.partition('linux')[2][1:] or 'gnu'}"
