@@ -1,19 +1,66 @@
-"""NumPy's files, read and written without pickle."""
+"""NumPy's files and safetensors, read and written without pickle."""
 
 import io
 import zipfile
 from collections.abc import Mapping
 
 import numpy as np
+import safetensors
 from numpy.lib import format as npy
 
 from tvmscript.runtime import Array, numpy_dtype
-from tvmscript_cli.errors import CommandError
+from tvmscript_cli.errors import CommandError, suggest
 from tvmscript_cli.files import read_bytes
 
+SAFETENSORS = ".safetensors"
+_SAFETENSORS_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
 
-def read_npy(path: str) -> Array:
-    """The array in a .npy file."""
+
+def read_array(path: str, name: str) -> Array:
+    """The array in a .npy file, or of a .safetensors file, the only one or that of this name."""
+    if not path.endswith(SAFETENSORS):
+        return _read_npy(path)
+    arrays = _read_safetensors(path)
+    if len(arrays) == 1:
+        return arrays.popitem()[1]
+    if name not in arrays:
+        problem = f"`{path}` has no tensor `{name}`"
+        raise CommandError(problem, help=suggest(name, arrays, "tensors"))
+    return arrays[name]
+
+
+def read_arrays(path: str) -> dict[str, Array]:
+    """The arrays in a .safetensors or .npz file, by name."""
+    return _read_safetensors(path) if path.endswith(SAFETENSORS) else _read_npz(path)
+
+
+def _read_safetensors(path: str) -> dict[str, Array]:
+    data = read_bytes(path)
+    try:
+        tensors = dict(safetensors.deserialize(data))  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise CommandError(f"cannot read `{path}`: {error}") from None
+    arrays = {}
+    for name, tensor in sorted(tensors.items()):
+        subject = f"`{name}` in `{path}`"
+        if (dtype := _SAFETENSORS_DTYPES.get(tensor["dtype"])) is None:
+            raise CommandError(f"cannot read {subject}: its dtype {tensor['dtype']} is unsupported")
+        try:
+            arrays[name] = np.frombuffer(tensor["data"], numpy_dtype(dtype)).reshape(
+                tensor["shape"]
+            )
+        except ValueError as error:
+            raise CommandError(f"cannot read {subject}: {error}") from None
+    return arrays
+
+
+def _read_npy(path: str) -> Array:
     data = read_bytes(path)
     if not data.startswith(npy.MAGIC_PREFIX):
         advice = "write it with `numpy.save`; a .npz file goes to --inputs"
@@ -24,8 +71,7 @@ def read_npy(path: str) -> Array:
         raise CommandError(f"cannot read `{path}`: {error}") from None
 
 
-def read_npz(path: str) -> dict[str, Array]:
-    """The arrays in a .npz file, by name."""
+def _read_npz(path: str) -> dict[str, Array]:
     file = io.BytesIO(read_bytes(path))
     if not zipfile.is_zipfile(file):
         advice = "write it with `numpy.savez`; a .npy file goes to --input NAME=FILE"

@@ -12,7 +12,7 @@ from tvmscript.arith import evaluate
 from tvmscript.diagnostics import Span
 from tvmscript.ir import dtypes
 from tvmscript.runtime import Array, numpy_dtype
-from tvmscript_cli.arrays import read_npy
+from tvmscript_cli.arrays import SAFETENSORS, read_array
 from tvmscript_cli.errors import CommandError, suggest
 from tvmscript_cli.random_data import random_array
 
@@ -47,8 +47,8 @@ class Inputs:
         """Take `--input name=text`: a file, or the value itself if it is a number or a shape."""
         slot = self._slot(name, "--input")
         is_tensor = isinstance(slot.ty, ir.TensorType) and slot.ty.ndim != 0
-        is_file = is_tensor or text.endswith(".npy")
-        self.give(name, read_npy(text) if is_file else _literal(slot, text), "--input")
+        is_file = is_tensor or text.endswith((".npy", SAFETENSORS))
+        self.give(name, read_array(text, name) if is_file else _literal(slot, text), "--input")
 
     def give(self, name: str, array: Array, option: str) -> None:
         """Take an array that came through `option`, and the sizes that it shows."""

@@ -44,9 +44,9 @@ def read_weights(path: str | None) -> dict[str, Array]:
     """The arrays of `--params`."""
     if path is None:
         return {}
-    from tvmscript_cli.arrays import read_npz
+    from tvmscript_cli.arrays import read_arrays
 
-    return read_npz(path)
+    return read_arrays(path)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from tvmscript import Target
 from tvmscript.compiler import STAGES
 from tvmscript_cli.errors import UsageError, suggest
+from tvmscript_cli.plugins import load_plugin
 
 _EXAMPLES = """\
 examples:
@@ -77,6 +78,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     options = parser.parse_args(argv)
     if options.command is None:
         parser.error(f"a command is needed: {', '.join(commands.choices)}")
+    for plugin in options.plugin:
+        load_plugin(plugin)
+    if "target" in options:  # Only now, since a plug-in may have added its kind.
+        options.target = _target(options.target)
     return options
 
 
@@ -90,6 +95,13 @@ def _command(
         description=f"{summary[0].upper()}{summary[1:]}.\n\n{details}",
         epilog=f"examples:{lines}",
     )
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="first run a Python module or .py file for its registrations; repeatable",
+    )
     return parser
 
 
@@ -98,12 +110,13 @@ def _add_script(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="the module or function to read, if the file has several")
     parser.add_argument(
         "--target",
-        type=_target,
         default="llvm",
         help="a kind, 'KIND -option=value' or JSON (default: llvm, for this machine)",
     )
     parser.add_argument(
-        "--params", metavar="W.npz", help="weights to bind to the Relax parameters of their names"
+        "--params",
+        metavar="FILE",
+        help="weights in .npz or .safetensors, for the Relax parameters of their names",
     )
 
 
@@ -134,12 +147,26 @@ def _add_print(commands: Any) -> None:
 
 
 def _add_build(commands: Any) -> None:
-    examples = ["net.py --emit llvm", "net.py --emit asm --target 'llvm -mcpu=skylake' -o net.s"]
-    parser = _command(commands, "build", "compile a script to LLVM IR or assembly", examples)
+    parser = _command(
+        commands,
+        "build",
+        "compile a script to a library, an object file, LLVM IR or assembly",
+        [
+            "net.py --emit so --params weights.safetensors -o net.so",
+            "net.py --emit obj --target 'llvm -mtriple=aarch64-linux-gnu' -o net.o",
+            "net.py --emit asm --target 'llvm -mcpu=skylake'",
+        ],
+        "A library or an object file holds the weights, and gets a C header beside it.",
+    )
     _add_script(parser)
-    parser.add_argument("--emit", choices=("llvm", "asm"), required=True, help="what to write")
+    formats = ("so", "obj", "llvm", "asm")
+    parser.add_argument("--emit", choices=formats, required=True, help="what to write")
     parser.add_argument(
-        "-o", "--output", metavar="OUT", default="-", help="where to (default: standard output)"
+        "-o",
+        "--output",
+        metavar="OUT",
+        default="-",
+        help="where to: NAME.so, NAME.o, or for text any file (default: standard output)",
     )
 
 
@@ -165,9 +192,11 @@ def _add_run(commands: Any) -> None:
         action=_Assignments,
         default={},
         metavar="NAME=VALUE",
-        help="one argument: a .npy file, a number, or a shape such as 2,3; repeatable",
+        help="a .npy or .safetensors file, a number, or a shape such as 2,3; repeatable",
     )
-    add("--inputs", metavar="A.npz", help="arguments by name; --input overrides them")
+    add(
+        "--inputs", metavar="FILE", help="arguments in .npz or .safetensors; --input overrides them"
+    )
     add(
         "--dim",
         type=_dimension,

@@ -12,7 +12,7 @@ from tvmscript.loops import written_params
 from tvmscript.lowering import as_module, public_functions
 from tvmscript.runtime import Array
 from tvmscript_cli import scripts
-from tvmscript_cli.arrays import encode_npy, encode_npz, read_npz
+from tvmscript_cli.arrays import encode_npy, encode_npz, read_arrays
 from tvmscript_cli.errors import CommandError, UsageError, count, some, suggest
 from tvmscript_cli.files import Output, read_source
 from tvmscript_cli.inputs import DEFAULT_SIZE, Inputs
@@ -109,7 +109,7 @@ def _given_inputs(options: Namespace, function: Function, weights: Mapping[str, 
     inputs = Inputs(function)
     for name, array in weights.items():
         inputs.give(name, array, "--params")
-    for name, array in ({} if options.inputs is None else read_npz(options.inputs)).items():
+    for name, array in ({} if options.inputs is None else read_arrays(options.inputs)).items():
         if name not in options.input:
             inputs.give(name, array, "--inputs")
     for name, text in options.input.items():
