@@ -16,6 +16,8 @@ CASES = [
     ('T.cuda.mov_sreg(7, "tid.x")', "E0460", "32 or 64"),
     ("T.ptx.neg.f32(A[0, 0], 1.0, preserve_dst=True)", "E0460", "with a `pred`"),
     ("T.ptx.neg.f32(A[0, 0], 1.0, pred=A[0, 1])", "E0460", "`pred` must be"),
+    ("T.ptx.neg.f32(A[0, 0], 1.0, pred=W[0], preserve_dst=W[0])", "E0460", "True or False"),
+    ("Tx.copy(S, A, workspace=W[0])", "E0460", "dict of buffers"),
     ("Tx.copy(S, 1.0)", "E0460", "a buffer or a region"),
     ("Tx.copy(S, A, workspace=[S])", "E0460", "dict of buffers"),
     ("Tx.gemm_async(S, A, A, SFA=A)", "E0460", "or neither"),

@@ -46,6 +46,11 @@ def test_elements(kernel, view, expected):
     np.testing.assert_array_equal(addresses(declaration), expected)
 
 
+def test_a_slice_of_constant_length_can_be_split_again(kernel):
+    view = last_buffer(kernel("w = T.warp_id([4])", "B = A.sub[w : w + 2].view(4, 8).sub[1]"))
+    assert [size.value for size in view.shape] == [8]
+
+
 def last_buffer(text):
     return ir.find(tvmscript.parse(text), ir.Buffer)[-1]
 
@@ -66,6 +71,17 @@ def test_a_thread_holds_what_is_not_on_a_thread_axis(kernel):
 def test_trainium_letters(kernel, scope, expected):
     buffer = last_buffer(kernel(f'B = T.alloc_buffer((256, 1024), scope="{scope}", layout="PF")'))
     assert [(d.extent.value, d.stride.value, d.axis) for d in buffer.layout.shard] == expected
+
+
+def test_a_view_of_tensor_memory_moves_its_address_by_columns(kernel):
+    layout = "T.TileLayout(T.S[(128, 64):(1 @ Axis.TLane, 1 @ Axis.TCol)])"
+    declared = (
+        f'B = T.decl_buffer((128, 64), "float16", scope="tmem", allocated_addr=8, layout={layout})'
+    )
+    assert last_buffer(kernel(declared, "C = B.sub[:, 16:]")).allocated_addr[0].value == 16
+    for view, reason in (("B.sub[:, 1:]", "whole column"), ("B.sub[4:]", "only along")):
+        with pytest.raises(tvmscript.ScriptError, match=reason):
+            tvmscript.parse(kernel(declared, f"C = {view}"))
 
 
 def test_the_default_layout_is_not_stored(kernel):

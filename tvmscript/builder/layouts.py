@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from tvmscript import ir
+from tvmscript.arith import Analyzer
 from tvmscript.builder.tir import literal
 from tvmscript.diagnostics import Rule
 from tvmscript.ir import LayoutDigit, PrimExpr, TileLayout
@@ -62,8 +63,12 @@ def with_tile(layout: Layout, tile: TileLayout) -> Layout:
     return tile if isinstance(layout, TileLayout) else replace(layout, tile=tile)
 
 
+def _simplified(size: PrimExpr) -> PrimExpr:
+    return size if isinstance(size, ir.IntImm) else ir.cast(Analyzer().simplify(size), size.dtype)
+
+
 def _constant(size: PrimExpr, what: str) -> int:
-    if (value := ir.static(size)) is None or value < 1:
+    if (value := ir.static(_simplified(size))) is None or value < 1:
         raise BAD_LAYOUT.error(f"{what} must be a positive constant")
     return value
 
@@ -71,7 +76,8 @@ def _constant(size: PrimExpr, what: str) -> int:
 def groups(tile: TileLayout, shape: Sequence[PrimExpr]) -> list[Group]:
     """The digits of each dimension. One that straddles two dimensions is split."""
     extents = tuple(digit.extent for digit in tile.shard)
-    if None in map(ir.static, shape) and ir.fingerprint(extents) == ir.fingerprint(tuple(shape)):
+    is_symbolic = any(ir.static(_simplified(size)) is None for size in shape)
+    if is_symbolic and ir.fingerprint(extents) == ir.fingerprint(tuple(shape)):
         return [[digit] for digit in tile.shard]
     sizes = [_constant(size, "a size that a layout is split by") for size in shape]
     found: list[Group] = [[]]
@@ -138,7 +144,7 @@ def storage_size(layout: Layout, *, with_gaps: bool) -> PrimExpr:
     digits = [*shard, *(digit for digit in tile.replica if digit.axis not in THREAD_AXES)]
     steps = [times(digit.extent - 1, digit.stride) for digit in digits]
     steps += [offset for axis, offset in tile.offset.items() if axis not in THREAD_AXES]
-    return reduce(lambda a, b: a + b, steps, literal(1))
+    return _simplified(reduce(lambda a, b: a + b, steps, literal(1)))
 
 
 def swizzle_period(layout: ir.ComposeLayout) -> int:

@@ -26,10 +26,10 @@ def _call(
     for parameter in signature.parameters:
         if (value := values.get(parameter.name)) is None:
             continue
-        if parameter.is_named:
-            attrs[parameter.name] = _plain(value)
-        else:
+        if not parameter.is_named:
             operands += value if parameter.is_variadic else [value]
+        elif _plain(value) != "" or parameter.default is not None:
+            attrs[parameter.name] = _plain(value)
     return ir.PrimCall(f"tirx.{name}", tuple(operands), _result(name, values), attrs, span=span)
 
 

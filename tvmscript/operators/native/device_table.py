@@ -47,8 +47,8 @@ CALLS: dict[str, tuple[str, str]] = {
         "bar:address phase:int", "Wait for a barrier's phase, and see the cluster's writes.",
     ),
     "cuda.wait_until": (
-        "dst:int ptr:address predicate:int scope:cta|cluster|gpu|sys=gpu space:global=global "
-        "ptx_type:|b32|s32|u32|b64|s64|u64='' backoff_ns:int=0",
+        "dst:int ptr:address predicate:int ; scope:cta|cluster|gpu|sys=gpu space:global=global "
+        "ptx_type:|b32|s32|u32|b64|s64|u64? backoff_ns:int=0",
         "Load into `dst` until the predicate holds.",
     ),
     # CUDA: memory

@@ -116,15 +116,17 @@ def _unflatten(
 
 
 def _guard(options: Mapping[str, object], span: Span | None) -> dict[str, object]:
-    guard = options.get("pred")
+    guard, keeps = options["pred"], options["preserve_dst"]
+    if not isinstance(keeps, bool):
+        raise BAD_ARGUMENT.error(f"`preserve_dst` must be True or False, not {noun(keeps)}")
     if guard is None:
-        if options.get("preserve_dst"):
+        if keeps:
             raise BAD_ARGUMENT.error("`preserve_dst` is for an instruction with a `pred`")
         return {}
     guard = ir.const(guard, "bool", span) if isinstance(guard, bool) else guard
     if not (isinstance(guard, ir.PrimExpr) and guard.dtype in _PREDICATE_DTYPES):
         raise BAD_ARGUMENT.error(f"`pred` must be a bool or a 32-bit integer, not {noun(guard)}")
-    return {"pred": guard} | ({"preserve_dst": True} if options.get("preserve_dst") else {})
+    return {"pred": guard} | ({"preserve_dst": True} if keeps else {})
 
 
 def _instruction(
@@ -162,7 +164,7 @@ def _sink(args: Sequence[object], kwargs: Mapping[str, object], span: Span | Non
     return ir.PrimCall(SINK, (), "void", span=span)
 
 
-_OPTIONS = Signature("; modifiers:str='' pred? preserve_dst?")
+_OPTIONS = Signature("; modifiers:str='' pred? preserve_dst=False")
 _ADDRESS = Signature("base:address byte_offset:int")
 _VALUE = Signature("value")
 

@@ -155,7 +155,8 @@ def _argument(callee: str, parameter: Parameter, value: object, span: Span | Non
 
 
 def _options(callee: str, options: dict[str, object]) -> dict[str, object]:
-    workspace, dispatch = options.pop("workspace", None) or {}, options.pop("dispatch", None)
+    workspace, dispatch = options.pop("workspace", None), options.pop("dispatch", None)
+    workspace = {} if workspace is None else workspace
     if not (
         isinstance(workspace, dict) and all(isinstance(b, ir.Buffer) for b in workspace.values())
     ):
@@ -171,7 +172,7 @@ def _check_copy(dst: ir.BufferRegion, src: ir.BufferRegion, options: Mapping[str
     if options.get("dispatch") in ("tma_auto", "tma_explicit"):
         # The copy engine reshapes as it goes, and `gather4` reads four rows for the one named.
         sizes = [ir.product(each) for each in extents]
-        rows = 4 if options.get("gather4") else 1
+        rows = 1 if options.get("gather4") is None else 4
         bits = [ir.dtypes.bits(dst.buffer.dtype), rows * ir.dtypes.bits(src.buffer.dtype)]
         left, right = [sizes[0] * bits[0]], [sizes[1] * bits[1]]
     else:

@@ -3,6 +3,6 @@
 from tvmscript.parser.native import scopes  # noqa: F401 (importing declares its words)
 from tvmscript.parser.native.layouts import placed
 from tvmscript.parser.native.operators import find
-from tvmscript.parser.native.views import buffer_member
+from tvmscript.parser.native.views import at_address, buffer_member
 
-__all__ = ["buffer_member", "find", "placed"]
+__all__ = ["at_address", "buffer_member", "find", "placed"]

@@ -123,7 +123,7 @@ def _from_iters(
         tuple(expect(each, ir.LayoutDigit, "a `T.Iter`") for each in as_sequence(part, "a list"))
         for part in (shard, replica)
     )
-    given = expect(offset or {}, dict, "a dict of offsets by axis")
+    given = expect({} if offset is None else offset, dict, "a dict of offsets by axis")
     moves = {_axis_name(axis): integer(cx, value) for axis, value in given.items()}
     return ir.TileLayout(placing, copying, dict(sorted(moves.items())), span=cx.builder.loc)
 

@@ -22,6 +22,19 @@ _WHOLE = slice(None)
 _AXIS_GROUP = re.compile(r"\(([^)]*)\)|(\S+)")
 
 
+def at_address(cx: Context, buffer: ir.Buffer) -> ir.Buffer:
+    """Declare a buffer in tensor memory, which has an address in columns and no pointer."""
+    if len(buffer.allocated_addr) != 1:
+        raise BAD_VIEW.error("a buffer in tensor memory has one `allocated_addr`")
+    start = cx.builder.elem_offset(buffer)
+    cx.builder.add(ir.DeclBuffer(buffer.allocated_addr[0], start, buffer, span=cx.builder.loc))
+    return buffer
+
+
+def _has_address(buffer: ir.Buffer) -> bool:
+    return buffer.scope == "tmem" and bool(buffer.allocated_addr)
+
+
 def _declare(
     cx: Context,
     source: ir.Buffer,
@@ -38,9 +51,11 @@ def _declare(
         dtype=dtype or source.dtype,
         elem_offset=None,
         layout=stated_layout(cx, layout, shape, source.scope),
-        allocated_addr=source.allocated_addr if source.scope == "tmem" else (),
+        allocated_addr=source.allocated_addr if _has_address(source) else (),
         span=cx.builder.loc,
     )
+    if _has_address(source):
+        return at_address(cx, view)
     start = cx.builder.elem_offset(source) if offset is None else offset
     return cx.builder.view(view, source, start)
 
@@ -102,12 +117,27 @@ def _regrouped(
     """A view with other digits, which starts `shift` elements further on."""
     layout, offset = layout_of(cx, buffer), cx.builder.elem_offset(buffer)
     tile = replace(layouts.tile_of(layout), shard=tuple(d for group in groups for d in group))
-    if shift is not None and _disturbs_swizzle(layout, shift):
+    if shift is not None and _has_address(buffer):
+        buffer = replace(buffer, allocated_addr=(_moved_address(buffer, shift),))
+    elif shift is not None and _disturbs_swizzle(layout, shift):
         moved = tile.offset["m"] + shift if "m" in tile.offset else shift
         tile = replace(tile, offset=dict(sorted({**tile.offset, "m": moved}.items())))
     elif shift is not None:
         offset = offset + shift
     return _declare(cx, buffer, shape, layouts.with_tile(layout, tile), offset=offset)
+
+
+def _moved_address(buffer: ir.Buffer, shift: ir.PrimExpr) -> ir.PrimExpr:
+    """The address of an element in tensor memory, whose columns are 32 bits wide."""
+    analyzer, bits = Analyzer(), shift * ir.dtypes.bits(buffer.dtype)
+    if analyzer.divisible(bits, 32) is not Truth.YES:
+        raise BAD_VIEW.error("a view of tensor memory must start at a whole column")
+    return buffer.allocated_addr[0] + ir.cast(analyzer.simplify(bits // 32), shift.dtype)
+
+
+def _require_columns(buffer: ir.Buffer, digits: Group, start: ir.PrimExpr) -> None:
+    if _has_address(buffer) and ir.static(start) != 0 and any(d.axis != "TCol" for d in digits):
+        raise BAD_VIEW.error("a view of tensor memory can move only along `Axis.TCol`")
 
 
 def _disturbs_swizzle(layout: Layout, shift: ir.PrimExpr) -> bool:
@@ -158,6 +188,7 @@ def _picked(cx: Context, buffer: ir.Buffer, dim: int, pick: object) -> ir.Buffer
     index = integer(cx, pick, "an index")
     _require_within(index, 1, buffer.shape[dim])
     groups, shape = _grouped(cx, buffer), list(buffer.shape)
+    _require_columns(buffer, groups[dim], index)
     del shape[dim]
     return _regrouped(cx, buffer, shape, groups, layouts.offset_in(groups.pop(dim), index))
 
@@ -174,6 +205,7 @@ def _narrowed(cx: Context, buffer: ir.Buffer, dim: int, part: slice) -> ir.Buffe
     _require_within(start, ir.static(length), size)
     groups, shape = _grouped(cx, buffer), list(buffer.shape)
     outer, *rest = groups[dim]
+    _require_columns(buffer, [outer], start)
     inner = layouts.size_of([digit.extent for digit in rest])
     if rest and (ir.static(start % inner), ir.static(length % inner)) != (0, 0):
         raise BAD_VIEW.error(f"the layout allows only slices in multiples of {inner.script()}")
