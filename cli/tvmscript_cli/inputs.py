@@ -100,6 +100,9 @@ class Inputs:
                     is_weight = slot not in tensors[:1]
                     self.values[slot.name] = random_array(slot.name, sizes, dtype, seed, is_weight)
                     random.append(slot.name)
+                case _:
+                    problem = f"`{slot.name}` is {slot.ty.script()}, too vague for random data"
+                    raise CommandError(problem, slot.span, help="give it with --input")
         return random
 
     def arguments(self, weights: Mapping[str, object]) -> list[object]:

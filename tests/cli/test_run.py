@@ -18,7 +18,7 @@ SEVERAL = """
 class Module:
     @R.function
     def vague(x: R.Tensor, w: R.Tensor):
-        return x
+        return R.exp(x)
 
     @R.function(private=True)
     def square(x: R.Tensor((2,), "int32")):
@@ -118,6 +118,11 @@ def test_bad_inputs(cli, script, options, message):
     assert (failed.status, failed.out) == (1, "")
     assert message in failed.err
     assert "internal error" not in failed.err
+
+
+def test_an_argument_without_a_dtype_must_be_given(cli, script):
+    failed = cli("run", script(identity("R.Tensor")))
+    assert (failed.status, "`p0` is R.Tensor, too vague" in failed.err) == (1, True)
 
 
 def test_only_the_entry_is_compiled(cli, script):
