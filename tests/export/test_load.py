@@ -170,6 +170,13 @@ def test_without_a_linker_only_an_object_can_be_written(tmp_path, monkeypatch):
     assert sorted(os.listdir(tmp_path)) == ["a.h", "a.o"]
 
 
+def test_a_link_to_the_file_and_its_mode_are_kept(tmp_path):
+    (real := tmp_path / "real").touch(0o600)
+    (tmp_path / "a.o").symlink_to(real)
+    tvmscript.export(scaler(2.0), tmp_path / "a.o")
+    assert (real.read_bytes()[:4], real.stat().st_mode & 0o777) == (b"\x7fELF", 0o600)
+
+
 def test_a_failed_link_leaves_the_old_files(tmp_path, monkeypatch):
     (tmp_path / "cc").write_text("#!/bin/sh\necho out of luck >&2; exit 1")
     (tmp_path / "cc").chmod(0o755)

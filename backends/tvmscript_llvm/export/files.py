@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -57,6 +58,8 @@ def _replace(files: Mapping[Path, bytes | bytearray]) -> None:
             real = path.resolve()
             drafts[real] = real.with_name(f".tvmscript-{os.urandom(8).hex()}")
             drafts[real].write_bytes(data)
+            if real.exists():
+                shutil.copymode(real, drafts[real])
         for path, draft in drafts.items():
             draft.replace(path)
     except OSError as error:
