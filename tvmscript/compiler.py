@@ -41,8 +41,13 @@ def compile(
     from tvmscript import runtime
 
     target = Target(target)
-    build = _backend("build", target, "has no backend that runs code")
     runtime.register_builtins()
+    interpret = get_global_func(f"target.interpret.{target.kind.name}", allow_missing=True)
+    if interpret is not None:
+        checked, weights = _checked(module, params)
+        interpreted: CompiledModule = interpret(checked, target, weights)
+        return interpreted
+    build = _backend("build", target, "has no backend that runs code")
     program, weights = _lower(module, target, params, "planned")
     if (link := get_global_func(f"target.link.{target.kind.name}", allow_missing=True)) is None:
         return runtime.execute_in_python(program, build(program.module, target), weights)
@@ -109,14 +114,21 @@ def _backend(job: str, target: Target, lack: str) -> PackedFunc:
     return function
 
 
-def _lower(
-    script: Script, target: Target, params: Params, stage: str
-) -> tuple[Program, dict[str, Array]]:
+def _checked(script: Script, params: Params) -> tuple[ir.IRModule, dict[str, Array]]:
+    """A script in which the analyses find no error, as a module, and its weights."""
     from tvmscript import lowering, runtime
 
     if errors := [each for each in analyse(script) if each.severity == "error"]:
         raise ScriptError(errors)
     module = lowering.as_module(script)
-    weights = runtime.read_params(module, params)
+    return module, runtime.read_params(module, params)
+
+
+def _lower(
+    script: Script, target: Target, params: Params, stage: str
+) -> tuple[Program, dict[str, Array]]:
+    from tvmscript import lowering, runtime
+
+    module, weights = _checked(script, params)
     types = {name: runtime.type_of_array(array) for name, array in weights.items()}
     return lowering.lower(module, target, types, lowering.Stage[stage.upper()]), weights

@@ -14,9 +14,11 @@ def kernels_only():
     return "kernels-only"
 
 
-@pytest.fixture(scope="module", params=["native-host", "python-host"])
+@pytest.fixture(scope="module", params=["llvm", "python-host", "interp"])
 def target(request):
-    return "llvm" if request.param == "native-host" else request.getfixturevalue("kernels_only")
+    return (
+        request.getfixturevalue("kernels_only") if request.param == "python-host" else request.param
+    )
 
 
 @pytest.fixture

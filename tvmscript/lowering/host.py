@@ -8,10 +8,17 @@ backend makes.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tvmscript import ir
 from tvmscript.ir.node import node
 
 NOT_WRITABLE = "is written, so it must be writable, C-contiguous, aligned and in native byte order"
+
+
+def wrong_count(function: str, params: Sequence[str]) -> str:
+    """The start of the message for a call with too many or too few arguments."""
+    return f"`{function}({', '.join(params)})` takes {len(params)} arguments, but was given "
 
 
 def both_written(first: ir.Buffer, second: ir.Buffer) -> str:
@@ -151,6 +158,4 @@ class Routine(ir.Node):
 
     @property
     def wrong_count(self) -> str:
-        """The start of the message for a call with too many or too few arguments."""
-        names = [param.name for param in self.params[self.captured :]]
-        return f"`{self.name}({', '.join(names)})` takes {len(names)} arguments, but was given "
+        return wrong_count(self.name, [param.name for param in self.params[self.captured :]])

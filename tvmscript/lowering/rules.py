@@ -15,7 +15,8 @@ from tvmscript.registry import get_op
 Tree = TypeVar("Tree")
 
 
-def _run(name: str, rule: Callable[[], Any], span: Span | None) -> tuple[Any, list[RuleStep]]:
+def run_rule(name: str, rule: Callable[[], Any], span: Span | None) -> tuple[Any, list[RuleStep]]:
+    """The result and the steps of the compute rule of the operator `name`."""
     try:
         return record(rule)
     except ScriptError as error:
@@ -38,7 +39,7 @@ def compute(
 ) -> tuple[ir.Expr, list[Step | Measurement]]:
     """The result of a Relax operator, and the steps that compute it."""
     op, rule = get_op(name), require_rule(name, span)
-    result, taken = _run(
+    result, taken = run_rule(
         name, lambda: rule(out, op.make_attrs(attrs), *map(_to_operand, operands)), span
     )
 
@@ -91,6 +92,8 @@ def _expand(call: ir.Node) -> ir.Node | None:
     if rule is None:
         return None
     out, attrs = ir.PrimType(call.dtype), op.make_attrs({})
-    value, _ = _run(call.op, lambda: ir.cast(rule(out, attrs, *call.args), call.dtype), call.span)
+    value, _ = run_rule(
+        call.op, lambda: ir.cast(rule(out, attrs, *call.args), call.dtype), call.span
+    )
     expanded: ir.PrimExpr = expand_scalar_rules(value)
     return expanded

@@ -1,6 +1,23 @@
 """Running lowered programs from Python: arrays, weights, constants and errors."""
 
-from tvmscript.runtime.arrays import Array, as_array, compact_copy, is_compact, numpy_dtype
+from tvmscript.runtime.arguments import (
+    as_fields,
+    as_number,
+    as_shape,
+    check_tensor,
+    require_writable,
+    separate,
+    wrong_count,
+    wrong_size,
+)
+from tvmscript.runtime.arrays import (
+    Array,
+    allocate,
+    as_array,
+    compact_copy,
+    is_compact,
+    numpy_dtype,
+)
 from tvmscript.runtime.builtins import register_builtins
 from tvmscript.runtime.compiled import CompiledModule
 from tvmscript.runtime.constants import Kernels, load_constants
@@ -12,7 +29,12 @@ __all__ = [
     "Array",
     "CompiledModule",
     "Kernels",
+    "allocate",
     "as_array",
+    "as_fields",
+    "as_number",
+    "as_shape",
+    "check_tensor",
     "compact_copy",
     "exception",
     "execute_in_python",
@@ -22,5 +44,9 @@ __all__ = [
     "placed",
     "read_params",
     "register_builtins",
+    "require_writable",
+    "separate",
     "type_of_array",
+    "wrong_count",
+    "wrong_size",
 ]

@@ -1,17 +1,23 @@
 """Running a host program in Python, for backends that make only its kernels."""
 
-import numbers
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from tvmscript import ir
 from tvmscript.arith import evaluate
 from tvmscript.ir import dtypes
 from tvmscript.lowering import Program, host
 from tvmscript.registry import get_global_func
+from tvmscript.runtime.arguments import (
+    as_fields,
+    as_number,
+    as_shape,
+    check_tensor,
+    require_writable,
+    separate,
+    wrong_size,
+)
 from tvmscript.runtime.arrays import (
     Array,
     allocate,
@@ -72,7 +78,8 @@ class _Frame:
                 parts = (p if isinstance(p, str) else str(self._scalar(p)) for p in message)
                 raise exception(error, placed("".join(parts), instruction.span))
             case host.Separate(written, others):
-                self._separate(written, others)
+                for other in separate(written, others, values.__getitem__):
+                    values[other] = compact_copy(values[other])
             case host.Allocate(buffer):
                 self._allocate(buffer)
             case host.Run(name):
@@ -132,54 +139,27 @@ class _Frame:
         shape = tuple(map(self._scalar, buffer.shape))
         self.values[buffer] = allocate(shape, numpy_dtype(buffer.dtype))
 
-    def _separate(self, written: tuple[ir.Buffer, ...], others: tuple[ir.Buffer, ...]) -> None:
-        for place, buffer in enumerate(written):
-            for other in (*written[:place], *others):
-                if np.may_share_memory(self.values[buffer], self.values[other]):
-                    if other in written:
-                        raise ValueError(host.both_written(other, buffer))
-                    self.values[other] = compact_copy(self.values[other])
-
     def _take(self, take: host.Take, value: Any) -> None:
+        subject, values = take.subject, self.values
         match take:
             case host.TakeTensor():
-                self._take_tensor(take, as_array(value, take.subject))
+                self._take_tensor(take, as_array(value, subject))
             case host.TakeScalar(var=var):
-                self.values[var] = _number(take.subject, value, var.dtype)
-            case host.TakeShape(sizes=parts) | host.TakeTuple(fields=parts):
-                if not isinstance(value, (tuple, list)) or len(value) != len(parts):
-                    raise TypeError(
-                        f"{take.subject} should be a tuple of {len(parts)}, not {value!r}"
-                    )
-                if isinstance(take, host.TakeShape):
-                    value = [_number(take.subject, size, dtypes.INDEX) for size in value]
-                    if min(value, default=0) < 0:
-                        raise ValueError(f"{take.subject} has the negative size {min(value)}")
-                self.values.update(zip(parts, value, strict=True))
+                values[var] = as_number(value, subject, var.dtype)
+            case host.TakeShape(sizes=sizes):
+                values.update(zip(sizes, as_shape(value, subject, len(sizes)), strict=True))
+            case host.TakeTuple(fields=fields):
+                values.update(zip(fields, as_fields(value, subject, len(fields)), strict=True))
 
     def _take_tensor(self, take: host.TakeTensor, array: Array) -> None:
         subject, sizes = take.subject, take.sizes
-        if take.dtype not in (None, array.dtype.name):
-            raise TypeError(f"{subject} should have dtype {take.dtype}, but has {array.dtype.name}")
-        if sizes is not None and array.ndim != len(sizes):
-            raise ValueError(f"{subject} should have rank {len(sizes)}, but has rank {array.ndim}")
+        rank = None if sizes is None else len(sizes)
+        check_tensor(subject, array.dtype.name, array.ndim, take.dtype, rank)
         for place, (size, given) in enumerate(zip(sizes or (), array.shape, strict=False)):
             if not isinstance(size, ir.IntImm):
                 self.values[size] = given
             elif size.value != given:
-                problem = f"should be {size.value}, but is {given}"
-                raise ValueError(f"dimension {place} of {subject} {problem}")
-        if take.is_written and not (array.flags.writeable and is_compact(array)):
-            raise ValueError(f"{subject} {host.NOT_WRITABLE}")
+                raise wrong_size(f"dimension {place} of {subject}", size.value, given)
+        if take.is_written:
+            require_writable(array, subject)
         self.values[take.buffer] = array if is_compact(array) else compact_copy(array)
-
-
-def _number(subject: str, value: object, dtype: str) -> float:
-    if dtypes.is_float(dtype) and isinstance(value, numbers.Real):
-        return dtypes.round_float(float(value), dtype)
-    if not isinstance(value, (numbers.Integral, np.bool_)):
-        raise TypeError(f"{subject} should be a number of dtype {dtype}, but is {value!r}")
-    low, high = dtypes.limits(dtype)
-    if not low <= int(value) <= high:
-        raise ValueError(f"{subject} should fit in {dtype}, but is {value}")
-    return int(value)

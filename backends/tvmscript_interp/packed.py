@@ -1,0 +1,270 @@
+"""The TVM FFI's structures in memory, and calls in the packed convention."""
+
+from __future__ import annotations
+
+import ctypes
+import numbers
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tvmscript import get_global_func, ir
+from tvmscript.ir import dtypes
+from tvmscript.runtime import as_array, as_number, require_writable
+from tvmscript_interp.arithmetic import Number, constant
+from tvmscript_interp.expressions import Code, Expressions, convert, eager, intrinsic
+from tvmscript_interp.foreign import callee_name
+from tvmscript_interp.memory import NULL, Fault, Memory, Pointer, View, compact_strides
+from tvmscript_interp.values import to_python
+
+if TYPE_CHECKING:
+    from tvmscript_interp.statements import Routine
+
+_ANY, _DLTENSOR = 16, 48
+_STACK_BYTES = {"shape": 8, "array": _DLTENSOR, "tensormap": 128, "arg_tcode": 4}
+_TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
+_CPU = 1
+# The size of the structure, and the field's offset and dtype; None for the widest of its kind.
+_FIELDS: dict[str, tuple[int, int, str | None]] = {
+    "kDLTensorData": (_DLTENSOR, 0, "handle"),
+    "kDLTensorDeviceType": (_DLTENSOR, 8, "int32"),
+    "kDLTensorDeviceId": (_DLTENSOR, 12, "int32"),
+    "kDLTensorNDim": (_DLTENSOR, 16, "int32"),
+    "kDLTensorTypeCode": (_DLTENSOR, 20, "uint8"),
+    "kDLTensorTypeBits": (_DLTENSOR, 21, "uint8"),
+    "kDLTensorTypeLanes": (_DLTENSOR, 22, "uint16"),
+    "kDLTensorShape": (_DLTENSOR, 24, "handle"),
+    "kDLTensorStrides": (_DLTENSOR, 32, "handle"),
+    "kDLTensorByteOffset": (_DLTENSOR, 40, "uint64"),
+    "kTVMFFIAnyTypeIndex": (_ANY, 0, "int32"),
+    "kTVMFFIAnyZeroPadding": (_ANY, 4, "int32"),
+    "kTVMFFIAnyUnionValue": (_ANY, 8, None),
+    "kInt64ArrayElem": (8, 0, "int64"),
+}
+_KIND, _PAYLOAD = "kTVMFFIAnyTypeIndex", "kTVMFFIAnyUnionValue"
+
+
+class _Kind(IntEnum):
+    """What an Any holds."""
+
+    NONE = 0
+    INT = 1
+    BOOL = 2
+    FLOAT = 3
+    POINTER = 4
+    DLTENSOR = 7
+    STRING = 8
+
+
+def _field(structures: Pointer, index: Number, name: str, dtype: str) -> View:
+    size, offset, held = _FIELDS[name]
+    widest = "handle" if dtypes.is_pointer(dtype) else "float64" if "float" in dtype else "int64"
+    return View(name, structures.moved(int(index) * size + offset), held or widest, ())
+
+
+def _get(structures: Pointer, index: Number, name: str, dtype: str = "int64") -> Any:
+    field = _field(structures, index, name, dtype)
+    return convert(field.load_pointer(()) if field.dtype == "handle" else field.load(()), dtype)
+
+
+def _set(structures: Pointer, index: Number, name: str, value: Any) -> None:
+    if isinstance(value, str):
+        value = View.of("text", np.frombuffer(value.encode() + b"\0", np.uint8)).start
+    dtype = "handle" if isinstance(value, (Pointer, View)) else value.dtype.name
+    field = _field(structures, index, name, dtype)
+    write = field.store_pointer if field.dtype == "handle" else field.store
+    write((), convert(value, field.dtype))
+
+
+def _stack_space(kind: str, count: int) -> Pointer:
+    memory = Memory.fresh(kind, _STACK_BYTES.get(kind, _ANY) * count, is_written=True)
+    memory.holds_tensors = kind == "array"
+    return Pointer(memory, 0)
+
+
+def _sizes(sizes: Sequence[Number]) -> Pointer:
+    return View.of("shape", np.array(sizes, np.int64)).start
+
+
+def _tensor(
+    data: Pointer, shape: Pointer, strides: Pointer, rank: int, dtype: str, offset: int
+) -> Pointer:
+    element = dtypes.element(dtype)
+    fields = {
+        "Data": data,
+        "DeviceType": _CPU,
+        "NDim": rank,
+        "TypeCode": _TYPE_CODES[element.rstrip("0123456789")],
+        "TypeBits": 8 * dtypes.size_of(element),
+        "TypeLanes": dtypes.lanes(dtype),
+        "Shape": shape,
+        "Strides": strides,
+        "ByteOffset": offset * dtypes.size_of(dtype),
+    }
+    tensor = _stack_space("array", 1)
+    for name, value in fields.items():
+        _set(tensor, 0, f"kDLTensor{name}", np.int64(value) if isinstance(value, int) else value)
+    return tensor
+
+
+def _view_of(tensor: Pointer) -> View:
+    """The tensor that a DLTensor describes."""
+
+    def get(name: str, dtype: str = "int64") -> Any:
+        return _get(tensor, 0, f"kDLTensor{name}", dtype)
+
+    def sizes(name: str) -> list[int]:
+        pointer = get(name, "handle")
+        places = range(get("NDim") if pointer.address else 0)
+        return [int(_get(pointer, place, "kInt64ArrayElem")) for place in places]
+
+    family = next((name for name, code in _TYPE_CODES.items() if code == get("TypeCode")), "")
+    dtype = "bool" if family == "bool" else f"{family}{get('TypeBits')}"
+    if dtype not in dtypes.NUMERIC or get("TypeLanes") != 1:
+        raise Fault(TypeError, "a tensor's dtype is not one that arrays have")
+    start = get("Data", "handle").moved(int(get("ByteOffset")))
+    view = View("tensor", start, dtype, sizes("Shape"), sizes("Strides"))
+    if all(view.shape):
+        view.memory.hand_out()
+        view.load([size - 1 for size in view.shape])
+    return view
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Pointer) and value.memory is not None and value.memory.holds_tensors
+
+
+def _box(slots: Pointer, index: int, value: Any) -> None:
+    """Put a value of Python's into an Any."""
+    if value is None:
+        kind, value = _Kind.NONE, NULL
+    elif isinstance(value, str):
+        kind = _Kind.STRING
+    elif isinstance(value, ctypes.c_void_p):
+        kind, value = _Kind.POINTER, Pointer(None, value.value or 0)
+    elif isinstance(value, numbers.Integral):
+        kind = _Kind.BOOL if isinstance(value, bool) else _Kind.INT
+        value = constant(int(value), "int64")
+    elif isinstance(value, numbers.Real):
+        kind, value = _Kind.FLOAT, np.float64(value)
+    else:
+        array = as_array(value, f"argument {index}")
+        require_writable(array, f"argument {index}")
+        view = View.of(f"argument {index}", array)
+        shape, strides = _sizes(view.shape), _sizes(compact_strides(view.shape))
+        kind, value = _Kind.DLTENSOR, _tensor(view.start, shape, strides, array.ndim, view.dtype, 0)
+    _set(slots, index, _KIND, np.int32(kind))
+    _set(slots, index, _PAYLOAD, value)
+
+
+def _unbox(slots: Pointer, index: int) -> object:
+    """The value of Python's that an Any holds."""
+    payload = partial(_get, slots, index, _PAYLOAD)
+    match kind := int(_get(slots, index, _KIND)):
+        case _Kind.NONE:
+            return None
+        case _Kind.INT | _Kind.BOOL | _Kind.FLOAT:
+            return payload({_Kind.INT: "int64", _Kind.BOOL: "bool"}.get(kind, "float64")).item()
+        case _Kind.POINTER:
+            return to_python(payload("handle"))
+        case _Kind.DLTENSOR:
+            return _view_of(payload("handle")).array
+        case _Kind.STRING if payload("handle").address:
+            return ctypes.string_at(payload("handle").address).decode()
+    raise Fault(TypeError, f"the interp backend cannot pass a value with the type index {kind}")
+
+
+def call_unpacking(routine: Routine, *args: object) -> object:
+    """Call a TIR function that takes its arguments as an array of Anys."""
+    slots = _stack_space("tvm_ffi_any", len(args) + 1)
+    for index, value in enumerate(args):
+        _box(slots, index, value)
+    result = slots.moved(len(args) * _ANY)
+    if routine.call((NULL, slots, np.int32(len(args)), result)):
+        raise RuntimeError(f"`{routine.function.name}` failed, but recorded no error")
+    return _unbox(result, 0)
+
+
+@intrinsic("abi_field_get", "abi_field_set")
+def _access_field(code: Expressions, call: ir.PrimCall) -> Code:
+    pointer, index, kind, *stored = call.args
+    name = ir.TVMStructFieldKind(getattr(kind, "value", 0)).name
+    if name != "kDLTensorAddr" and name not in _FIELDS:
+        raise code.refusal(f"the obsolete field `{name}`", call)
+
+    def access(structures: Any, place: Number, *value: Any) -> Any:
+        structures = convert(structures, "handle")
+        if name == "kDLTensorAddr":
+            return structures.moved(int(place) * _DLTENSOR)
+        if not value:
+            return _get(structures, place, name, call.dtype)
+        _set(structures, place, name, *value)
+        return np.int32(0)
+
+    return code.applied(call, access, (pointer, index, *stored))
+
+
+@eager("throw_last_error")
+def _throw(call: ir.PrimCall) -> None:
+    raise Fault(RuntimeError, "the function failed, but recorded no error")
+
+
+@eager("stack_alloca")
+def _allocate_on_stack(call: ir.PrimCall, kind: str, count: Number) -> Pointer:
+    return _stack_space(kind, int(count))
+
+
+@eager("stack_make_shape")
+def _make_shape(call: ir.PrimCall, *sizes: Number) -> Pointer:
+    return _sizes(sizes)
+
+
+@eager("stack_make_dltensor")
+def _make_tensor(call: ir.PrimCall, *args: Any) -> Pointer:
+    data, shape, strides = (convert(arg, "handle") for arg in args[:3])
+    return _tensor(data, shape, strides, int(args[3]), call.args[4].dtype, int(args[5]))
+
+
+def _callee(code: Expressions, call: ir.PrimCall) -> Callable[..., object]:
+    name, library = callee_name(code, call), code.library
+    if "cpacked" not in str(call.op):
+        return lambda *args: get_global_func(name)(*args)
+    if (own := library.by_symbol.get(name.removeprefix("__tvm_ffi_"))) is None:
+        raise code.refusal(f"a packed call of `{name}`, which the module does not define", call)
+    return library.routine(own)
+
+
+def _result(call: ir.PrimCall, value: object, *, is_used: bool) -> Any:
+    """What a callee returned, as the call's dtype. None counts as zero."""
+    if call.dtype == "void" or not is_used:
+        return None
+    if value is None:
+        return convert(np.int32(0), call.dtype)
+    number = as_number(value, f"the result of {call.args[0].script()}", call.dtype)
+    return convert(constant(number, call.dtype), call.dtype)
+
+
+@intrinsic("call_packed", "call_cpacked")
+def _call_packed(code: Expressions, call: ir.PrimCall) -> Code:
+    callee, is_used = _callee(code, call), call is not code.discarded
+
+    def run(*args: Any) -> Any:
+        passed = (to_python(_view_of(arg) if _is_tensor(arg) else arg) for arg in args)
+        return _result(call, callee(*passed), is_used=is_used)
+
+    return code.applied(call, run, call.args[1:])
+
+
+@intrinsic("call_packed_lowered", "call_cpacked_lowered")
+def _call_lowered(code: Expressions, call: ir.PrimCall) -> Code:
+    callee, is_used = _callee(code, call), call is not code.discarded
+
+    def run(slots: Pointer, begin: Number, end: Number) -> Any:
+        result = callee(*[_unbox(slots, index) for index in range(begin, end)])
+        _box(slots, int(end), result)
+        return _result(call, result, is_used=is_used)
+
+    return code.applied(call, run, call.args[1:4])
