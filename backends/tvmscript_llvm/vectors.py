@@ -9,6 +9,8 @@ from tvmscript_llvm.native import Machine
 
 LANES = "llvm.lanes"
 """A vectorised loop's attribute: how many iterations run at once, if not one register's worth."""
+PREFETCH = "llvm.prefetch"
+"""A loop's attribute: elements to fetch into the cache at each step. They need not exist."""
 WORTH_SHARING = "llvm.worth_sharing"
 """A parallel loop's attribute: a condition without which one thread runs it all."""
 

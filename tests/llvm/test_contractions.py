@@ -10,6 +10,7 @@ from programs import (
     random,
     relax_text,
     run_relax,
+    softmax,
     tir_text,
 )
 
@@ -97,6 +98,36 @@ def test_a_network_of_each_kind_of_convolution(weights, shapes):
     pooled = max_pool2d(np.maximum(conv2d(x, w, 2, 2), 0), 3, 2, 1)
     wanted = conv2d(conv2d(pooled, d, 1, 1, 36) + pooled, g, groups=2)
     assert_close(run_relax(body, weights=weights, shapes=shapes, x=x, w=w, d=d, g=g), wanted)
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "padding"), [(48, (22, 27), 1), (40, (30, 18), 0), (200, (6, 7), 1)]
+)
+def test_three_by_three_convolutions_with_fewer_multiplications(channels, size, padding):
+    body = f"""
+        a = R.nn.relu(R.nn.conv2d(x, w, padding={padding}))
+        return (R.nn.conv2d(a, w, padding=1) + a, a)
+    """
+    x, w = random(2, channels, *size), random(channels, channels, 3, 3)
+    module = tvmscript.parse(relax_text(body, x=x, w=w))
+    assert "def tiles(" in tvmscript.lower(module, params={"w": w}).script()
+    second, first = tvmscript.compile(module, params={"w": w})["main"](x)
+    wanted = np.maximum(conv2d(x, w, padding=padding), 0)
+    assert_close(first, wanted)
+    assert_close(second, conv2d(wanted, w, padding=1) + wanted)
+
+
+@pytest.mark.parametrize("rows", [211, "n"])
+def test_attention_keeps_its_scores_in_blocks_of_rows(rows):
+    body = "return R.matmul(R.nn.softmax(R.matmul(q, R.permute_dims(k, [0, 2, 1]))), v)"
+    q, k, v = random(5, 211, 24), random(5, 333, 24), random(5, 333, 31)
+    text = relax_text(body, {"q": (5, rows, 24)}, q=q, k=k, v=v)
+    (workspace,) = tvmscript.lower(tvmscript.parse(text))["main"].params[-1].shape
+    size = tvmscript.arith.evaluate(
+        workspace, dict.fromkeys(tvmscript.ir.find(workspace, tvmscript.ir.PrimVar), 211)
+    )
+    assert size < 5 * 211 * 333 * 4 // 3
+    assert_close(compile_main(text)(q, k, v), softmax(q @ k.transpose(0, 2, 1)) @ v)
 
 
 ACCUMULATE = tir_text(

@@ -19,6 +19,11 @@ def estimate(size: ir.PrimExpr) -> int:
     """A size's value if it is constant, and otherwise a guess of at least 1."""
     if isinstance(size, ir.IntImm):
         return size.value
+    if isinstance(size, ir.Binary) and size.op is ir.BinaryOp.MIN:
+        # The length of a piece is mostly its limit.
+        limit = ir.static(size.a) or ir.static(size.b)
+        if limit is not None and limit > 0:
+            return limit
     try:
         guess = evaluate(size, dict.fromkeys(ir.find(size, ir.PrimVar), ASSUMED_SIZE))
     except (ZeroDivisionError, ValueError):

@@ -6,27 +6,45 @@ from tvmscript import ir
 from tvmscript.arith import Analyzer, Truth
 from tvmscript.compute.nest import Axis, Nest
 from tvmscript.loops.measure import points
-from tvmscript.loops.patterns import is_matrix_product, lead_axis
+from tvmscript.loops.patterns import contractions, is_matrix_product, lead_axis
 from tvmscript.loops.simplify import is_unit
 
 # A row must fill some vectors, and there must be rows enough to share among cores.
 _LEAST_ROW_POINTS = 16
 _LEAST_ROWS = 4
+_LEAST_BLOCKED_ROWS = 768
+# In elements: what stays in a second-level cache, or streams fast enough from the third.
+_LARGEST_REREAD_OPERAND = 1 << 17
 
 
 def shared_depth(nests: Sequence[Nest]) -> int:
     """How many leading axes the nests can share, as softmax's passes share their rows; or 0."""
     outputs = {nest.output for nest in nests}
-    if len(outputs) < len(nests) or any(
-        nest.indices is not None or is_matrix_product(nest) for nest in nests
-    ):
+    if len(outputs) < len(nests) or any(nest.indices is not None for nest in nests):
         return 0
     first = nests[0].axes
     depth = min(_independent_axes(nest, first, outputs) for nest in nests)
+    products = [nest for nest in nests if is_matrix_product(nest)]
+    if products:
+        return _depth_for_products(nests, products, depth)
     leads = [(nest, lead_axis(nest)) for nest in nests]
     while depth and not _keeps_vectors(leads, depth):
         depth -= 1
     return depth if points(first[:depth]) >= _LEAST_ROWS else 0
+
+
+def _depth_for_products(nests: Sequence[Nest], products: list[Nest], depth: int) -> int:
+    """Products take blocks of rows, each of which rereads all of the other operand."""
+    depth = min(depth, *(len(nest.axes) - 1 for nest in products))
+    if not depth or points(nests[0].axes[:depth]) < _LEAST_BLOCKED_ROWS:
+        return 0
+    for nest in products:
+        row, column = nest.axes[depth - 1], nest.axes[-1]
+        ways = [way for way in contractions(nest) if way.column is column and row in way.rows]
+        if not ways or points(nest.all_axes[depth:]) > _LARGEST_REREAD_OPERAND:
+            return 0
+    others = [(nest, lead_axis(nest)) for nest in nests if nest not in products]
+    return depth if not others or _keeps_vectors(others, depth) else 0
 
 
 def _independent_axes(nest: Nest, first: tuple[Axis, ...], outputs: set[ir.Buffer]) -> int:

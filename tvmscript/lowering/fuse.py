@@ -1,5 +1,6 @@
 """Fusing maps into the nests that read them, and onto the reductions that they read."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from tvmscript import ir, loops
@@ -14,13 +15,17 @@ _MOST_RECOMPUTATION = 1.25
 
 
 def fuse(graph: Graph) -> Graph:
-    return _attach_epilogues(_inline_maps(graph))
+    # An epilogue costs nothing, so a map that can be one is not given to its reader first.
+    graph = _attach_epilogues(inline_maps(graph, elementwise_only=True))
+    return _attach_epilogues(inline_maps(graph))
 
 
-def _inline_maps(graph: Graph) -> Graph:
-    """Compute maps where they are read, wherever that repeats no real work."""
+def inline_maps(
+    graph: Graph, kept: Collection[ir.Buffer] = (), *, elementwise_only: bool = False
+) -> Graph:
+    """Compute maps where they are read, unless that repeats real work or they are `kept`."""
     steps: dict[int, Step] = dict(enumerate(graph.steps))
-    places, known, outputs = readers(graph.steps), known_at_load(graph), set(graph.outputs)
+    places, known, outputs = readers(graph.steps), known_at_load(graph), {*graph.outputs, *kept}
     # Readers go first, so that the arms of a diamond are one nest when their source's turn comes.
     for place, producer in reversed(list(enumerate(graph.steps))):
         if not isinstance(producer, Nest) or producer.reduction or producer.output in outputs:
@@ -30,8 +35,9 @@ def _inline_maps(graph: Graph) -> Graph:
             user: nest
             for user, step in users.items()
             if isinstance(step, Nest)
+            and (not elementwise_only or _is_view(producer) or _is_elementwise(producer, step))
             and _worth_inlining(producer, step, len(users), known)
-            and (nest := _inline(producer, step)) is not None
+            and (nest := inline(producer, step)) is not None
         }
         if len(fused) == len(users):
             del steps[place]
@@ -50,6 +56,11 @@ def _distinct_loads(tree: object, buffer: ir.Buffer) -> list[ir.BufferLoad]:
     return list({ir.fingerprint(load): load for load in loads}.values())
 
 
+def _is_elementwise(producer: Nest, user: Nest) -> bool:
+    loads = _distinct_loads(user.expressions, producer.output)
+    return not user.reduction and len(loads) == 1 and _visits_each_once(loads[0], producer, user)
+
+
 def _worth_inlining(producer: Nest, user: Nest, users: int, known: set[ir.Buffer]) -> bool:
     if _is_view(producer):
         return True
@@ -62,7 +73,7 @@ def _worth_inlining(producer: Nest, user: Nest, users: int, known: set[ir.Buffer
     return evaluations <= _MOST_RECOMPUTATION * loops.points(producer.axes)
 
 
-def _inline(producer: Nest, user: Nest) -> Nest | None:
+def inline(producer: Nest, user: Nest) -> Nest | None:
     """`user` computing the elements of `producer` itself, unless that makes it unwieldy."""
     elements: dict[object, ir.PrimExpr] = {}
 
@@ -119,9 +130,9 @@ def _attach_epilogues(graph: Graph) -> Graph:
 
 
 def _absorb(producer: Nest, epilogue: Nest) -> Nest | None:
-    loads = _distinct_loads(epilogue.value, producer.output)
-    if len(loads) != 1 or not _visits_each_once(loads[0], producer, epilogue):
+    if not _is_elementwise(producer, epilogue):
         return None
+    loads = _distinct_loads(epilogue.value, producer.output)
     position: dict[ir.Node, ir.Node] = dict(
         zip(loops.variables(producer.axes), loads[0].indices, strict=True)
     )

@@ -116,7 +116,7 @@ def _relate(
                 f"`{argument.name}` must be a {argument.type.lower()}, not {show(operands[place])}"
             ).about(*reporter.operands[place : place + 1])
     reporter.assign(result, definition.relation(Checker(reporter), attrs, *operands))
-    if all(map(is_known, operands)):
+    if reporter.exact or all(map(is_known, operands)):
         return True
     if hasattr(definition, "converse") and isinstance(result, ir.TensorType) and is_known(result):
         for ty, proposed in zip(

@@ -135,6 +135,8 @@ class Expressions:
             case ir.Not(operand):
                 return ops.invert(self._value(operand))
             case ir.Select(condition, a, b, _, lazy):
+                if (holds := self._value(condition).integer) is not None:
+                    return self._value(a if holds else b)
                 if lazy and any(map(_can_fault, ir.walk((a, b)))):
                     return self._choose(self._value(condition), a, b)
                 return ops.select(self._value(condition), self._value(a), self._value(b))

@@ -15,7 +15,7 @@ from tvmscript_llvm.codegen.unit import Failure, Unit
 from tvmscript_llvm.codegen.values import POINTER, Value, held_dtype, lane_list, literal
 from tvmscript_llvm.codegen.writer import EVERYTHING, Writer
 from tvmscript_llvm.native import PARALLEL_FOR, PARALLEL_FOR_DECLARATION
-from tvmscript_llvm.vectors import WORTH_SHARING, can_vectorise, lanes_for
+from tvmscript_llvm.vectors import PREFETCH, WORTH_SHARING, can_vectorise, lanes_for
 
 _STACK_BYTES = 160 << 10
 _MOST_UNROLLED = 512
@@ -231,9 +231,15 @@ class _Function:
             ops = self.ops
             position = ops.binary(BinaryOp.ADD, start, ops.binary(BinaryOp.MUL, trip, step))
             self.values.symbols[loop.var] = ops.cast(position, loop.var.dtype)
+            self._prefetch(loop)
             self.body(loop.body)
 
         return run
+
+    def _prefetch(self, loop: ir.For) -> None:
+        for element in ir.find(loop.attrs.get(PREFETCH), ir.BufferLoad):
+            pointer = self.values.address(element, checked=False).pointer
+            self.writer.line(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 2, i32 1)")
 
     def _vectorise(self, loop: ir.For, start: Value, trips: Value) -> None:
         """Whole vectors, then a narrower one if the length is known and a masked one if not."""
@@ -248,6 +254,7 @@ class _Function:
                 BinaryOp.ADD, start, ops.binary(BinaryOp.MUL, vector, literal(width))
             )
             with values.vectorised(loop.var, first, count):
+                self._prefetch(loop)
                 self.body(loop.body)
 
         if whole.integer is not None and whole.integer <= 1:

@@ -6,7 +6,7 @@ from tvmscript import ir, loops
 from tvmscript.arith import Analyzer
 from tvmscript.loops import Axis
 from tvmscript_llvm.native import Machine
-from tvmscript_llvm.vectors import LANES, WORTH_SHARING
+from tvmscript_llvm.vectors import LANES, PREFETCH, WORTH_SHARING
 
 # Scalar instructions that take about as long, on vectors, as waking the other threads does.
 _LEAST_SHARED_WORK = 200_000
@@ -33,12 +33,18 @@ def unrolled(name: str, extent: int, body: Callable[[ir.PrimExpr], ir.Body]) -> 
     return loop(name, extent, body, ir.LoopKind.UNROLLED)
 
 
-def vectorised(extent: ir.Scalar, lanes: int, body: Callable[[ir.PrimExpr], ir.Body]) -> ir.Body:
-    """`body` for each index below `extent`, `lanes` at a time."""
+def vectorised(
+    extent: ir.Scalar,
+    lanes: int,
+    body: Callable[[ir.PrimExpr], ir.Body],
+    ahead: Callable[[ir.PrimExpr], tuple[ir.BufferLoad, ...]] = lambda _: (),
+) -> ir.Body:
+    """`body` for each index below `extent`, `lanes` at a time, prefetching what `ahead` gives."""
     if ir.static(ir.scalar(extent)) in (0, 1):
         return loop("lane", extent, body)
     var, kind = ir.PrimVar("lane"), ir.LoopKind.VECTORIZED
-    return (ir.For(ZERO, ir.scalar(extent), var, body(var), kind, attrs={LANES: lanes}),)
+    attrs = {LANES: lanes} | ({PREFETCH: wanted} if (wanted := ahead(var)) else {})
+    return (ir.For(ZERO, ir.scalar(extent), var, body(var), kind, attrs=attrs),)
 
 
 def in_registers(extent: ir.Scalar, lanes: int, body: Callable[[ir.PrimExpr], ir.Body]) -> ir.Body:

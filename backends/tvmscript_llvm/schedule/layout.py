@@ -5,9 +5,19 @@ from typing import TypeVar
 
 from tvmscript import ir, loops
 from tvmscript.loops import Axis, Nest
-from tvmscript.lowering import Graph, Invocation, Step, known_at_load, reads
+from tvmscript.lowering import (
+    Graph,
+    Invocation,
+    Step,
+    inline,
+    inline_maps,
+    known_at_load,
+    readers,
+    reads,
+)
 from tvmscript_llvm.native import Machine
 from tvmscript_llvm.schedule.packing import pack
+from tvmscript_llvm.schedule.winograd import winograd
 
 Item = TypeVar("Item")
 
@@ -18,18 +28,35 @@ def arrange(graph: Graph, machine: Machine) -> Graph:
     A convolution's vectors run along its channels, so its output gets them last. The nests that
     read it then prefer that axis too, which carries the layout on through the graph.
     """
-    arranger = _Arranger(graph, machine)
+    graph, laid_out = _with_winograd(graph, machine)
+    arranger = _Arranger(graph, laid_out, machine)
     for step in graph.steps:
         arranger.add(step)
     return graph.with_steps(arranger.steps)
 
 
+def _with_winograd(graph: Graph, machine: Machine) -> tuple[Graph, set[ir.Buffer]]:
+    """The graph with cheaper convolutions, and the buffers that those have laid out."""
+    known, steps, laid_out = known_at_load(graph), list[Step](), set[ir.Buffer]()
+    for step in graph.steps:
+        runs_each_call = isinstance(step, Nest) and step.output not in known
+        nests = (
+            winograd(step, known, machine) if isinstance(step, Nest) and runs_each_call else None
+        )
+        steps += nests or [step]
+        laid_out.update(nest.output for nest in (nests or [])[:-1])
+    return (inline_maps(graph.with_steps(steps), laid_out) if laid_out else graph), laid_out
+
+
 class _Arranger:
-    def __init__(self, graph: Graph, machine: Machine) -> None:
+    def __init__(self, graph: Graph, laid_out: set[ir.Buffer], machine: Machine) -> None:
         self.machine = machine
         self.known = known_at_load(graph)
         users = (step for step in graph.steps if isinstance(step, Invocation))
         self.fixed = {*graph.outputs, *self.known, *(b for step in users for b in reads(step))}
+        self.fixed |= laid_out
+        self.read_once = {b for b, places in readers(graph.steps).items() if len(places) == 1}
+        self.read_once -= self.fixed
         self.steps: list[Step] = []
         # For each reordered buffer, its successor and the dimension that moved to the end.
         self.moved: dict[ir.Buffer, tuple[ir.Buffer, int]] = {}
@@ -42,11 +69,46 @@ class _Arranger:
         lead: Axis | None = None
         if (packing := pack(nest, self.machine, self.known, free_layout=free)) is not None:
             panels, nest, lead = packing
-            self.steps.append(panels)
+            self._add_early(panels)
         elif nest.output not in self.known:
             lead = loops.lead_axis(nest, self.known | ({nest.output} if free else set()))
-            nest = nest if lead is None else self._reorder_weights(nest, lead)
+            nest = (
+                nest
+                if lead is None
+                else self._reorder_weights(self._pad_in_place(nest, lead), lead)
+            )
         self.steps.append(self._reorder_output(nest, lead) if free and lead else nest)
+
+    def _add_early(self, nest: Nest) -> None:
+        """Add a nest as soon as its inputs exist, so that it parts no nests that share rows."""
+        inputs, place = set(reads(nest)), len(self.steps)
+        while (
+            place and isinstance(last := self.steps[place - 1], Nest) and last.output not in inputs
+        ):
+            place -= 1
+        self.steps.insert(place, nest)
+
+    def _pad_in_place(self, nest: Nest, lead: Axis) -> Nest:
+        """Let a window test for the edge itself, if one test serves a whole vector."""
+        padding = self.steps[-1] if self.steps else None
+        if not isinstance(padding, Nest) or padding.output not in self.read_once:
+            return nest
+        if nest.reduction is None or padding.output not in reads(nest) or padding.reduction:
+            return nest
+        match padding.value:
+            case ir.Select(_, ir.BufferLoad(), ir.IntImm() | ir.FloatImm(), _, True):
+                fused = inline(padding, nest)
+            case _:
+                return nest
+        tests = [
+            choice.condition
+            for choice in ir.find(fused and fused.expressions, ir.Select)
+            if choice.lazy
+        ]
+        if fused is None or ir.uses(tests, [lead.var]):
+            return nest
+        self.steps.pop()
+        return fused
 
     def _follow(self, node: ir.Node) -> ir.Node | None:
         if not isinstance(node, ir.BufferLoad) or node.buffer not in self.moved:
@@ -61,6 +123,8 @@ class _Arranger:
             return nest
         new = replace(old, shape=_to_end(old.shape, dimension))
         self.moved[old] = new, dimension
+        if old in self.read_once:
+            self.read_once.add(new)
         if nest.indices is None:
             return replace(nest, output=new, axes=_to_end(nest.axes, dimension))
         return replace(nest, output=new, indices=_to_end(indices, dimension))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 from tvmscript import ir, loops
@@ -14,6 +15,8 @@ from tvmscript_llvm.vectors import register_lanes
 # Cycles for each element that is moved, whole vectors at a time or lane by lane.
 _COPY_CYCLES = 0.4
 _GATHER_CYCLES = 1.2
+# Reordering an output is free, but its readers may have been better off without.
+_REORDER_CYCLES = 0.8
 # Cycles for each vector of terms without a register tile, which loads both operands every time.
 _UNTILED_CYCLES = 2.0
 
@@ -91,7 +94,7 @@ def pack(
         cycles += rows * loops.arithmetic_cost(way.row_operand) * -(-columns // (vectors * lanes))
         if not all(buffer in known for buffer in ir.find(way.column_operand, ir.Buffer)):
             cycles += columns * moving(way.column_operand, (way.column,))
-        storing = _COPY_CYCLES if free_layout else moving(nest.target, (way.column,))
+        storing = min(moving(nest.target, (way.column,)), _REORDER_CYCLES if free_layout else inf)
         cycles = batches * (cycles * terms + rows * columns * storing)
         if best is None or cycles < best[0]:
             best = cycles, way, vectors * lanes

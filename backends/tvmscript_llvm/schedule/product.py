@@ -20,7 +20,12 @@ _LONGEST_UNROLLED_AXIS = 4
 
 
 def product(
-    nest: Nest, packed: Packed, flat_view: Callable[[ir.Buffer], ir.Buffer], machine: Machine
+    nest: Nest,
+    packed: Packed,
+    flat_view: Callable[[ir.Buffer], ir.Buffer],
+    machine: Machine,
+    *,
+    parallel: bool,
 ) -> ir.Body:
     """Loops for a nest that `packed` describes."""
     way = packed.contraction
@@ -34,6 +39,7 @@ def product(
     kept = tuple(axis for axis in nest.axes if axis.var not in row_vars)
     nest = replace(nest.rewrite(row_vars.get), axes=(row, *kept))  # type: ignore[arg-type]
     nest = loops.merge_axes(loops.simplify(nest), spatial=False)
+    machine = machine if parallel else replace(machine, cores=1)
     return _Product(nest, way.batch, row, way.column, packed.width, machine).body()
 
 

@@ -1,6 +1,6 @@
 """Schedules for maps and for reductions that are not matrix products."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -13,15 +13,21 @@ from tvmscript_llvm.vectors import register_lanes
 # Independent totals in flight, which hide the latency of the instruction that combines them.
 _ACCUMULATORS = 4
 _LARGEST_WRITTEN_OUT_WINDOW = 25
+_MOST_CASES = 36
 _MAP_PIECE = 4096
 _TRANSPOSED_PIECE = 16
 _REDUCTION_PIECES = 32
 
 
-def sweep(nest: Nest, machine: Machine, *, parallel: bool) -> ir.Body:
-    """Loops for a flattened nest, with vectors along the axis that suits its accesses."""
+def sweep(
+    nest: Nest, machine: Machine, *, parallel: bool, upcoming: Sequence[ir.BufferLoad] = ()
+) -> ir.Body:
+    """Loops for a flattened nest, with vectors along the axis that suits its accesses.
+
+    A map fetches the rows that start at `upcoming` into the cache as it goes.
+    """
     nest = loops.merge_axes(loops.split_divided_axes(nest))
-    return _Sweep(nest, machine, loops.work(nest) if parallel else None).body()
+    return _Sweep(nest, machine, loops.work(nest) if parallel else None, upcoming).body()
 
 
 def _at(expr: ir.PrimExpr, axis: Axis, position: ir.PrimExpr) -> ir.PrimExpr:
@@ -33,7 +39,14 @@ def _local(name: str, length: ir.Scalar, dtype: str) -> ir.Buffer:
 
 
 class _Sweep:
-    def __init__(self, nest: Nest, machine: Machine, work: ir.PrimExpr | None) -> None:
+    def __init__(
+        self,
+        nest: Nest,
+        machine: Machine,
+        work: ir.PrimExpr | None,
+        upcoming: Sequence[ir.BufferLoad],
+    ) -> None:
+        self.upcoming = upcoming
         self.nest = nest
         self.machine = machine
         self.work = work
@@ -66,8 +79,9 @@ class _Sweep:
         return (ir.substitute(loops.store(self.nest.target, value), moved or {}),)
 
     def _map(self, nest: Nest, lead: Axis) -> ir.Body:
-        outer = [axis for axis in nest.axes if axis is not lead]
-        across = self._transposed_axis(nest, lead)
+        cases = _case_axes(nest, lead)
+        outer = [axis for axis in nest.axes if axis is not lead and axis not in cases]
+        across = self._transposed_axis(nest, lead, outer)
         length = None
         if across is not None:
             outer.remove(across)
@@ -79,18 +93,34 @@ class _Sweep:
             pieces = Axis(ir.PrimVar("piece"), forms.ceil_div(lead.extent, length))
             start, count = pieces.var * length, forms.piece(lead.extent, length, pieces.var)
             outer += [pieces] if across is None else [pieces, across]
-        body = forms.vectorised(
-            count, self.lanes, lambda j: self._finish(nest.value, {lead.var: start + j})
-        )
+
+        def along(value: ir.PrimExpr) -> ir.Body:
+            def point(j: ir.PrimExpr) -> ir.Body:
+                stores = self._finish(value, {lead.var: start + j})
+                return loops.loop_over(cases, stores, ir.LoopKind.UNROLLED)
+
+            return forms.vectorised(count, self.lanes, point, self._ahead(start))
+
+        body, guards = along(nest.value), _shared_guards(nest.value, [lead, *cases])
+        if len(guards) > 1:
+            # Away from the edges, one test does for all of a window's.
+            inside = ir.rewrite(
+                nest.value,
+                lambda n: n.if_true if isinstance(n, ir.Select) and n in guards else None,
+            )
+            body = (ir.IfThenElse(ir.all_of(g.condition for g in guards), along(inside), body),)
         return self._share(outer, body)
 
-    def _transposed_axis(self, nest: Nest, lead: Axis) -> Axis | None:
+    def _ahead(self, start: ir.PrimExpr) -> Callable[[ir.PrimExpr], tuple[ir.BufferLoad, ...]]:
+        return lambda j: tuple(each.buffer[each.indices[0] + start + j] for each in self.upcoming)
+
+    def _transposed_axis(self, nest: Nest, lead: Axis, others: list[Axis]) -> Axis | None:
         """The axis that runs along the cache lines of an access that `lead` cuts across."""
         analyzer = loops.inside(nest)
         for access in (nest.target, *nest.loads):
             step = loops.stride(analyzer, access, lead)
             if step is not None and loops.estimate(step) >= _TRANSPOSED_PIECE:
-                for axis in nest.axes:
+                for axis in others:
                     other = loops.stride(analyzer, access, axis)
                     if other is not None and ir.static(other) == 1:
                         return axis
@@ -211,6 +241,34 @@ class _Sweep:
             *self._share([pieces], one_piece),
             *sweep(replace(self.nest, reduction=whole), self.machine, parallel=False),
         )
+
+
+def _case_axes(nest: Nest, lead: Axis) -> list[Axis]:
+    """The short axes that choose between formulas. Written out, those share their common parts."""
+    tests = (choice.condition for choice in ir.find(nest.value, ir.Select))
+    chosen = {
+        t.a
+        for t in tests
+        if isinstance(t, ir.Binary) and isinstance(t.b, ir.IntImm) and t.op is ir.BinaryOp.EQ
+    }
+    cases = [axis for axis in nest.axes if axis.var in chosen and axis is not lead]
+    count = ir.static(ir.product(axis.extent for axis in cases))
+    return cases if count is not None and count <= _MOST_CASES else []
+
+
+def _shared_guards(value: ir.PrimExpr, inner: list[Axis]) -> list[ir.Select]:
+    """The lazy choices whose conditions can be tested ahead of the `inner` axes."""
+    return [
+        choice
+        for choice in ir.find(value, ir.Select)
+        if choice.lazy
+        and not ir.uses(choice.condition, loops.variables(inner))
+        and not ir.find((choice.if_true, choice.if_false), ir.Select)
+        and not any(
+            isinstance(p, ir.BufferLoad) or loops.may_divide_by_zero(p)
+            for p in ir.walk(choice.condition)
+        )
+    ]
 
 
 def _write_out(nest: Nest, reduction: Reduction) -> Nest:
