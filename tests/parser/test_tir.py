@@ -119,6 +119,7 @@ def test_differences(one, other):
             "A[i, 5]",
             "",
         ),
+        ("x: T.let = n >> 1\nB[x] = 0", "", "B[0:64]"),
         ("T.evaluate(B.access_ptr('w'))", "", "B[0:64]"),
         (
             "for k in range(4):\n    with T.sblock('c'):\n"

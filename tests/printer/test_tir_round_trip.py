@@ -66,6 +66,11 @@ BODIES = {
         T.hint(message="fast", level=2)
         B[bx] = T.float32(1.0)
     """,
+    "ranges": """
+        for i in range(n, 8):
+            for j in range(i, i + (8 - i)):
+                T.evaluate(j)
+    """,
     "let and assert": """
         x = T.int32()
         assert T.Let(x * x, where={x: n + 1}) > 0, ("ValueError", ["a ", "b"])

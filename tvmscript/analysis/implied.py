@@ -14,6 +14,9 @@ from tvmscript.ir import BinaryOp
 Regions = tuple[ir.BufferRegion, ...]
 _Box = list[Ends | None]
 
+_BIT_OPERATIONS = {
+    BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR, BinaryOp.SHIFT_LEFT, BinaryOp.SHIFT_RIGHT,
+}  # fmt: skip
 _OPPOSITES = {
     BinaryOp.LT: BinaryOp.GE, BinaryOp.GE: BinaryOp.LT, BinaryOp.GT: BinaryOp.LE,
     BinaryOp.LE: BinaryOp.GT, BinaryOp.EQ: BinaryOp.NE, BinaryOp.NE: BinaryOp.EQ,
@@ -85,7 +88,7 @@ class _Accesses:
                     self._value((value, indices), sweep)
                 case ir.Bind(value, var):
                     self._value(value, sweep)
-                    sweep = {**sweep, var: ends(value, sweep)}
+                    sweep = {**sweep, var: _reach(value, sweep)}
                 case ir.For(start, extent, var, inner):
                     self._value((start, extent), sweep)
                     self._body(inner, {**sweep, var: _covered(ir.Range(start, extent), sweep)})
@@ -176,9 +179,11 @@ def _accesses(tree: object) -> Iterator[ir.Node]:
 
 
 def _reach(index: ir.PrimExpr, sweep: Sweep) -> Ends | None:
-    """As in TVM, an index that is rounded from a float may be anywhere."""
-    if any(ir.dtypes.is_float(cast.value.dtype) for cast in ir.find(index, ir.Cast)):
-        return None
+    """As in TVM, an index that comes from a call or from bit operations may be anywhere."""
+    for part in ir.walk(index):
+        is_call = isinstance(part, ir.PrimCall) and part.op != "tirx.vscale"
+        if is_call or (isinstance(part, ir.Binary) and part.op in _BIT_OPERATIONS):
+            return None
     return ends(index, sweep)
 
 

@@ -67,7 +67,10 @@ def between(start: ir.Scalar | None, stop: ir.Scalar, span: Span | None) -> ir.R
     # `start + extent` is how a range is printed, and reading it back must not respell the extent.
     match stop:
         case ir.Binary(ir.BinaryOp.ADD, a, b) if ir.fingerprint(a) == ir.fingerprint(start):
-            return ir.Range(start, b, span=span)
+            # An extent `x - start` would be printed as the stop `x`, so that one is kept whole.
+            subtracted = b.b if isinstance(b, ir.Binary) and b.op is ir.BinaryOp.SUB else None
+            if ir.fingerprint(subtracted) != ir.fingerprint(start):
+                return ir.Range(start, b, span=span)
     extent = ir.binary(ir.BinaryOp.SUB, stop, start, span)
     if ir.static(start) != 0 and not isinstance(extent, ir.IntImm):
         # Any longer form would keep `stop` from being printed as it was written.
