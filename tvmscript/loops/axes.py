@@ -1,17 +1,22 @@
 """Splitting and merging a nest's axes, so that its addresses are as plain as they can be."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from tvmscript import ir
 from tvmscript.arith import Analyzer, Truth
 from tvmscript.compute.nest import Axis, Nest
+from tvmscript.loops.effects import DIVISIONS
 from tvmscript.loops.simplify import inside, is_unit, simplify
 
 
 def offset(load: ir.BufferLoad) -> ir.PrimExpr:
     """An element's position in its buffer's memory."""
+    if len(load.indices) == 1:
+        return ir.cast(
+            load.indices[0], ir.dtypes.with_lanes_of(ir.dtypes.INDEX, load.indices[0].dtype)
+        )
     return ir.flat_index(load.indices, load.buffer.shape)
 
 
@@ -19,6 +24,16 @@ def stride(analyzer: Analyzer, load: ir.BufferLoad, axis: Axis) -> ir.PrimExpr |
     """How many elements one step of an axis moves a load by, or None if that varies."""
     form = analyzer.linear(offset(load), [axis.var])
     return None if form is None else form.coefficients.get(axis.var, ir.scalar(0))
+
+
+def strides(
+    analyzer: Analyzer, load: ir.BufferLoad, axes: Sequence[Axis]
+) -> list[ir.PrimExpr | None]:
+    """The `stride` along each of some axes."""
+    form = analyzer.linear(offset(load), [axis.var for axis in axes])
+    if form is None:
+        return [stride(analyzer, load, axis) for axis in axes]
+    return [form.coefficients.get(axis.var, ir.scalar(0)) for axis in axes]
 
 
 def replace_axes(nest: Nest, new: dict[Axis, tuple[tuple[Axis, ...], ir.PrimExpr]]) -> Nest:
@@ -47,6 +62,8 @@ def _divided_axis(nest: Nest) -> tuple[Axis, ir.PrimExpr, ir.PrimExpr] | None:
     analyzer = inside(nest)
     axes: dict[ir.Node, Axis] = {axis.var: axis for axis in nest.all_axes}
     for load in nest.loads:
+        if not any(part.op in DIVISIONS for part in ir.find(load.indices, ir.Binary)):
+            continue
         for part in ir.find(analyzer.simplify(offset(load)), ir.Binary):
             if part.op not in (ir.BinaryOp.FLOOR_DIV, ir.BinaryOp.FLOOR_MOD) or part.a not in axes:
                 continue

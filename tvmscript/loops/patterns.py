@@ -4,9 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from tvmscript import ir
-from tvmscript.arith import Analyzer
 from tvmscript.compute.nest import Axis, Combiner, Nest
-from tvmscript.loops.axes import stride
+from tvmscript.loops.axes import strides
 from tvmscript.loops.measure import arithmetic_cost, estimate, points
 from tvmscript.loops.simplify import inside, is_unit
 
@@ -69,29 +68,44 @@ def lead_axis(nest: Nest, adaptable: Collection[ir.Buffer] = ()) -> Axis | None:
     """
     ordered = nest.reduction is not None and nest.reduction.ordered
     candidates = [axis for axis in (nest.axes if ordered else nest.all_axes) if not is_unit(axis)]
+    if len(candidates) < 2:
+        return next(iter(candidates), None)
     analyzer = inside(nest)
-    return min(
-        reversed(candidates), key=lambda axis: _cost(nest, axis, analyzer, adaptable), default=None
+
+    def steps(load: ir.BufferLoad) -> list[ir.PrimExpr | None]:
+        is_free = load.buffer in adaptable
+        return [ir.scalar(1)] * len(candidates) if is_free else strides(analyzer, load, candidates)
+
+    parts = [nest.value] if nest.reduction is None else [nest.value, nest.reduction.term]
+    value, *term = (
+        _Part(arithmetic_cost(p), [steps(load) for load in ir.find(p, ir.BufferLoad)])
+        for p in parts
     )
+    terms, target = points(nest.all_axes[len(nest.axes) :]), steps(nest.target)
+
+    def cost(place: int) -> float:
+        """Instructions for each element of the output, with vectors along one candidate."""
+        extent = max(1, estimate(candidates[place].extent))
+        share = -(-extent // _TYPICAL_LANES) / extent
+        reducing = sum(terms * part.cost(place, share) for part in term)
+        if candidates[place] not in nest.axes:
+            return reducing + value.arithmetic + _MERGE_COST
+        return reducing + value.cost(place, share) + _access(target[place], share, _SCATTER_COST)
+
+    return candidates[min(reversed(range(len(candidates))), key=cost)]
 
 
-def _cost(nest: Nest, axis: Axis, analyzer: Analyzer, adaptable: Collection[ir.Buffer]) -> float:
-    """Instructions for each element of the output, with vectors along `axis`."""
-    extent = max(1, estimate(axis.extent))
-    share = -(-extent // _TYPICAL_LANES) / extent
+class _Part(NamedTuple):
+    """An expression's arithmetic, and each load's stride along each candidate axis."""
 
-    def access(load: ir.BufferLoad, strided: float = _GATHER_COST) -> float:
-        step = ir.scalar(1) if load.buffer in adaptable else stride(analyzer, load, axis)
-        if step is None:
-            return _IRREGULAR_COST
-        return share if ir.static(step) in (0, 1) else strided
+    arithmetic: int
+    strides: list[list[ir.PrimExpr | None]]
 
-    def vectorised(expr: ir.PrimExpr) -> float:
-        return (1 + arithmetic_cost(expr)) * share + sum(map(access, ir.find(expr, ir.BufferLoad)))
+    def cost(self, place: int, share: float) -> float:
+        loads = sum(_access(steps[place], share, _GATHER_COST) for steps in self.strides)
+        return (1 + self.arithmetic) * share + loads
 
-    terms = 0.0
-    if nest.reduction is not None:
-        terms = points(nest.reduction.axes) * vectorised(nest.reduction.term)
-    if axis in nest.axes:
-        return terms + vectorised(nest.value) + access(nest.target, _SCATTER_COST)
-    return terms + arithmetic_cost(nest.value) + _MERGE_COST
+
+def _access(step: ir.PrimExpr | None, share: float, strided: float) -> float:
+    """Instructions for one element, whose `share` of a whole vector's instruction is given."""
+    return _IRREGULAR_COST if step is None else share if ir.static(step) in (0, 1) else strided

@@ -24,9 +24,13 @@ def shared_depth(nests: Sequence[Nest]) -> int:
         return 0
     first = nests[0].axes
     depth = min(_independent_axes(nest, first, outputs) for nest in nests)
+    if not depth:
+        return 0
     products = [nest for nest in nests if is_matrix_product(nest)]
     if products:
         return _depth_for_products(nests, products, depth)
+    if points(first[:depth]) < _LEAST_ROWS:
+        return 0
     leads = [(nest, lead_axis(nest)) for nest in nests]
     while depth and not _keeps_vectors(leads, depth):
         depth -= 1
@@ -36,7 +40,7 @@ def shared_depth(nests: Sequence[Nest]) -> int:
 def _depth_for_products(nests: Sequence[Nest], products: list[Nest], depth: int) -> int:
     """Products take blocks of rows, each of which rereads all of the other operand."""
     depth = min(depth, *(len(nest.axes) - 1 for nest in products))
-    if not depth or points(nests[0].axes[:depth]) < _LEAST_BLOCKED_ROWS:
+    if points(nests[0].axes[:depth]) < _LEAST_BLOCKED_ROWS:
         return 0
     for nest in products:
         row, column = nest.axes[depth - 1], nest.axes[-1]

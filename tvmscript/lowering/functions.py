@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tvmscript import ir, loops
-from tvmscript.analysis import structural_equal
 from tvmscript.loops import Nest
 from tvmscript.lowering.attributes import CHECK_BOUNDS, NO_ALIAS
 from tvmscript.lowering.coverage import require_compilable
@@ -26,7 +25,7 @@ class FunctionTable:
         self.names = names
         self._user = user
         self._adopted: dict[tuple[ir.PrimFunc, bool], ir.PrimFunc] = {}
-        self._alike: dict[object, list[ir.PrimFunc]] = {}
+        self._shared: dict[object, ir.PrimFunc] = {}
 
     def call(self, kernel: Kernel) -> ir.Stmt:
         step = kernel.steps[-1]
@@ -44,19 +43,12 @@ class FunctionTable:
 
     def _share(self, function: ir.PrimFunc, name: str) -> ir.PrimFunc:
         """An equal function that is there already, or else this one, newly added."""
-        sizes = [p.shape for p in function.params if isinstance(p, ir.Buffer)]
-        key = (
-            tuple(tuple(map(ir.static, shape)) for shape in sizes),
-            len(ir.find(function, ir.Stmt)),
-        )
-        alike = self._alike.setdefault(key, [])
         # An error at run time names a line, so code that can fail belongs to one line alone.
-        if not any(map(loops.may_divide_by_zero, ir.walk(function.body))):
-            for other in alike:
-                if structural_equal(replace(function, name=other.name), other):
-                    return other
-        alike.append(self._add(replace(function, name=self.names.claim(name))))
-        return alike[-1]
+        may_fail = any(map(loops.may_divide_by_zero, ir.walk(function.body)))
+        key = function if may_fail else _form(function)
+        if key not in self._shared:
+            self._shared[key] = self._add(replace(function, name=self.names.claim(name)))
+        return self._shared[key]
 
     def _add(self, function: ir.PrimFunc) -> ir.PrimFunc:
         self.functions[function.name] = function
@@ -106,6 +98,27 @@ class FunctionTable:
             is_private=True,
         )
         self._add(replace(signature, body=ir.rewrite(function.body, relink)))
+
+
+def _form(function: ir.PrimFunc) -> object:
+    """A key that is equal for kernels that differ only in names, in time linear in their nodes."""
+    numbers: dict[object, int] = {}
+    forms: dict[object, int] = {}
+
+    def number(item: object) -> object:
+        if isinstance(item, tuple):
+            return tuple(map(number, item))
+        if not isinstance(item, ir.Node):
+            return repr(item)
+        if item not in numbers:
+            fields = [number(getattr(item, name)) for name in item.field_names if name != "name"]
+            # Two symbols are different however alike they are.
+            identity = len(forms) if isinstance(item, ir.Symbol) else None
+            numbers[item] = forms.setdefault((type(item), identity, *fields), len(forms))
+        return numbers[item]
+
+    number(function)
+    return tuple(forms)
 
 
 def _call(function: ir.PrimFunc, args: tuple[ir.Expr, ...]) -> ir.PrimCall:

@@ -215,10 +215,8 @@ class Expressions:
         """Whether lanes may see different values."""
         if self.lanes is None:
             return False
-        return any(
-            var is self.lanes.var or self.symbols[var].lanes > 1
-            for var in ir.find(tree, ir.PrimVar)
-        )
+        found = [tree] if isinstance(tree, ir.PrimVar) else ir.find(tree, ir.PrimVar)
+        return any(var is self.lanes.var or self.symbols[var].lanes > 1 for var in found)
 
     def address(self, element: ir.BufferLoad, *, checked: bool = True) -> access.Address:
         if self.checks_bounds and checked:

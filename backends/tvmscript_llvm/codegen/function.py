@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from itertools import accumulate
 
 from tvmscript import ir, loops
@@ -69,6 +70,8 @@ class _Function:
         self._stack_left = _STACK_BYTES
         self._unrolled = 1
         self._heap_slots: list[Value] = []
+        self._written: dict[ir.Stmt, set[Hashable]] = {}
+        self._can_vectorise = cache(can_vectorise)
 
     def finish(self, symbol: str, params: Sequence[Value]) -> None:
         cleanup = [line for slot in self._heap_slots for line in self._release(slot)]
@@ -137,14 +140,21 @@ class _Function:
             self._statement(ir.Assert(fits, problem, "IndexError", span=view.span))
 
     def _writes(self, statement: ir.Stmt) -> set[Hashable]:
-        """The memory that a statement writes. No load may pass a check, call or jump either."""
-        writes: set[Hashable] = {EVERYTHING} if self.values.checks_bounds else set()
-        for part in ir.walk(statement):
-            if isinstance(part, (ir.BufferStore, ir.AllocBuffer)):
-                writes.add(self.values.memory_of(part.buffer))
-            elif isinstance(part, (ir.Assert, *_JUMPS)) or loops.has_effects(part):
-                writes.add(EVERYTHING)
-        return writes
+        """The memory that a statement writes, and `_JUMPS` if it has any.
+
+        No load may pass a check, a call or a jump, so those count as writing everything.
+        """
+        if statement not in self._written:
+            writes: set[Hashable] = {EVERYTHING} if self.values.checks_bounds else set()
+            for part in ir.walk(statement):
+                if isinstance(part, (ir.BufferStore, ir.AllocBuffer)):
+                    writes.add(self.values.memory_of(part.buffer))
+                elif isinstance(part, _JUMPS):
+                    writes.update((EVERYTHING, _JUMPS))
+                elif isinstance(part, ir.Assert) or loops.has_effects(part):
+                    writes.add(EVERYTHING)
+            self._written[statement] = writes
+        return self._written[statement]
 
     def _if(self, condition: Value, then_body: ir.Body, else_body: ir.Body) -> None:
         if condition.lanes == 1:
@@ -184,9 +194,11 @@ class _Function:
         outer = values.ranges
         start, trips, step = self._bounds(loop)
         values.ranges = outer.within(loop)
-        if values.checks_bounds or any(isinstance(part, _JUMPS) for part in ir.walk(loop)):
+        if values.checks_bounds or _JUMPS in self._writes(loop):
             self._count(loop, start, trips, step)
-        elif loop.kind is LoopKind.VECTORIZED and values.lanes is None and can_vectorise(loop):
+        elif (
+            loop.kind is LoopKind.VECTORIZED and values.lanes is None and self._can_vectorise(loop)
+        ):
             self._vectorise(loop, start, trips)
         elif loop.kind is LoopKind.PARALLEL and self._can_fork(loop):
             self._fork(loop, start, trips, step)

@@ -1,6 +1,7 @@
 """Values in LLVM registers, and how each dtype is held there and in memory."""
 
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 from tvmscript.ir import dtypes
@@ -63,7 +64,12 @@ def literal(number: float, dtype: str = dtypes.INDEX) -> Value:
     if dtypes.is_float(dtype):
         exact = dtypes.round_float(float(number), dtype)
         return Value("0x" + struct.pack(">d", exact).hex().upper(), dtype)
-    whole = dtypes.wrap(int(number), dtype)
+    return _integer(int(number), dtype)
+
+
+@lru_cache(maxsize=1024)
+def _integer(number: int, dtype: str) -> Value:
+    whole = dtypes.wrap(number, dtype)
     return Value(str(whole), dtype, integer=whole)
 
 

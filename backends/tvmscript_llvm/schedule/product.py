@@ -14,9 +14,11 @@ from tvmscript_llvm.native import Machine
 from tvmscript_llvm.schedule import forms, tiles
 from tvmscript_llvm.schedule.packing import Packed
 from tvmscript_llvm.schedule.sweep import sweep
-from tvmscript_llvm.vectors import register_lanes
+from tvmscript_llvm.vectors import PREFETCH, register_lanes
 
-_LONGEST_UNROLLED_AXIS = 4
+_LONGEST_UNROLLED_AXIS = 7
+_LINE_BYTES = 64
+_PREFETCH_BYTES = 4096
 
 
 def product(
@@ -172,11 +174,26 @@ class _Product:
         return (
             ir.AllocBuffer(totals),
             *each(start),
-            *self._over_terms(block, each(update)),
+            *self._over_terms(block, each(update), self._ahead(panel)),
             *each(lambda total, r, j: loops.store(kept(r, j), total)),
         )
 
-    def _over_terms(self, block: ir.PrimExpr, body: ir.Body) -> ir.Body:
+    def _ahead(self, panel: ir.BufferLoad) -> tuple[ir.BufferLoad, ...]:
+        """What to prefetch at each term, if the panels are too large to be in a near cache."""
+        size = ir.dtypes.size_of(self.dtype)
+        if loops.estimate(panel.buffer.shape[0]) * size <= 2 * self.machine.l2_bytes:
+            return ()
+        lines = range(
+            _PREFETCH_BYTES // size, _PREFETCH_BYTES // size + self.width, _LINE_BYTES // size
+        )
+        return tuple(panel.buffer[panel.indices[0] + line] for line in lines)
+
+    def _over_terms(
+        self, block: ir.PrimExpr, body: ir.Body, ahead: tuple[ir.BufferLoad, ...]
+    ) -> ir.Body:
+        if ahead:
+            once = ir.PrimVar("once")
+            body = (ir.For(forms.ZERO, ir.scalar(1), once, body, attrs={PREFETCH: ahead}),)
         outer, *inner = self.reduction.axes
         if (
             inner
