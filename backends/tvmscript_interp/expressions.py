@@ -103,8 +103,12 @@ class Expressions:
 
         return run
 
-    def each(self, operands: Iterable[ir.Expr]) -> Callable[[Values], list[Any]]:
-        parts = [self.value(operand) for operand in operands]
+    def each(self, operands: Iterable[ir.Expr]) -> Callable[[Values], Sequence[Any]]:
+        """The code that gives the values of several operands."""
+        listed = list(operands)
+        parts = [self.value(operand) for operand in listed]
+        if len(listed) > 1 and all(isinstance(each, ir.PrimVar) for each in listed):
+            return itemgetter(*listed)
         return lambda values: [part(values) for part in parts]
 
     def require_dtype(self, node: ir.PrimExpr | ir.Buffer) -> None:
@@ -167,6 +171,10 @@ class Expressions:
             return _lazily(a, _fixed(np.True_), b)
         operate, report = operation(expr.op, dtype), self.reporter(expr)
         if not may_divide_by_zero(expr):
+            # Most of an interpreted program's time goes on indices such as `i * 4 + j`.
+            if isinstance(expr.b, ir.IntImm):
+                number = b({})
+                return lambda values: operate(a(values), number)
             return lambda values: operate(a(values), b(values))
 
         def divide(values: Values) -> Number:
@@ -191,7 +199,8 @@ class Expressions:
         return lambda values: np.hstack(vectors(values))[np.squeeze(indices(values))]
 
     def _is_wide(self, buffer: ir.Buffer, indices: Sequence[ir.PrimExpr]) -> bool:
-        return self.over_points or any(dtypes.lanes(x.dtype) > 1 for x in (buffer, *indices))
+        types = (buffer.dtype, *(index.dtype for index in indices))
+        return self.over_points or any(dtypes.lanes(dtype) > 1 for dtype in types)
 
     def _load(self, load: ir.BufferLoad) -> Code:
         buffer, indices, report = load.buffer, self.each(load.indices), self.reporter(load)

@@ -115,4 +115,10 @@ def _call_intrinsic(code: Expressions, call: ir.PrimCall) -> Code:
     else:
         raise code.refusal(f"`llvm.{name}`", call)
     dtype = "int32" if call.dtype == "void" else call.dtype
+    # A trial finds operands of the wrong number or kind before the program runs.
+    try:
+        with np.errstate(all="ignore"):
+            function(*(constant(1, arg.dtype) for arg in call.args[1:]))
+    except (TypeError, ValueError):
+        raise code.refusal(f"`llvm.{name}` on these operands", call) from None
     return code.applied(call, lambda *args: convert(function(*args), dtype), call.args[1:])

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import math
 from collections.abc import Sequence
+from operator import index as as_int
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +94,7 @@ class View:
     ) -> None:
         self.name, self.dtype, self.shape = name, dtype, tuple(shape)
         self.strides = tuple(strides) or compact_strides(shape)
+        self._dimensions = tuple(zip(itertools.count(), self.shape, self.strides))
         self.lanes = dtypes.lanes(dtype)
         self.elem_offset = 0
         self.region: tuple[View, tuple[int, ...]] | None = None
@@ -168,7 +171,8 @@ class View:
     def _place(self, indices: Sequence[Number]) -> int:
         """Where one element starts among the lanes that the memory holds."""
         distance = 0
-        for index, size, stride in zip(map(int, indices), self.shape, self.strides, strict=True):
+        for axis, size, stride in self._dimensions:
+            index = as_int(indices[axis])
             if not 0 <= index < size:
                 raise self._outside([int(each) for each in indices])
             distance += index * stride
@@ -220,7 +224,8 @@ class View:
 
     def _places(self, indices: Sequence[Number], active: Number) -> Number:
         """`_place` for arrays of indices. What is not `active` is not checked, and gives 0."""
-        distance, outside = np.int64(0), np.False_
+        distance: Number = np.int64(0)
+        outside: Number = np.False_
         for index, size, stride in zip(indices, self.shape, self.strides, strict=True):
             wide = index.astype(np.int64)
             distance, outside = distance + wide * stride, outside | (wide < 0) | (wide >= size)
@@ -269,4 +274,5 @@ def _foreign(name: str, address: int, size: int) -> Memory:
     """Memory that a caller or a C function owns. Behind a null pointer there is none."""
     if address == 0:
         return Memory("a null pointer", np.zeros(0, _BYTE))
-    return Memory(name, np.frombuffer((ctypes.c_uint8 * size).from_address(address), _BYTE))
+    data = memoryview((ctypes.c_uint8 * size).from_address(address))
+    return Memory(name, np.frombuffer(data, _BYTE))

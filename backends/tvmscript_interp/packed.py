@@ -166,8 +166,12 @@ def _unbox(slots: Pointer, index: int) -> object:
     match kind := int(_get(slots, index, _KIND)):
         case _Kind.NONE:
             return None
-        case _Kind.INT | _Kind.BOOL | _Kind.FLOAT:
-            return payload({_Kind.INT: "int64", _Kind.BOOL: "bool"}.get(kind, "float64")).item()
+        case _Kind.INT:
+            return int(payload("int64"))
+        case _Kind.BOOL:
+            return bool(payload("int64"))
+        case _Kind.FLOAT:
+            return float(payload("float64"))
         case _Kind.POINTER:
             return to_python(payload("handle"))
         case _Kind.DLTENSOR:

@@ -98,7 +98,7 @@ class Routine:
     def call(self, args: Sequence[Any]) -> Any:
         """A call from TIR, which converts scalars, and may pass a buffer of another shape."""
         pairs = list(zip(self.function.params, args, strict=True))
-        values = {p: convert(arg, p.dtype) for p, arg in pairs if isinstance(p, ir.PrimVar)}
+        values: Values = {p: convert(a, p.dtype) for p, a in pairs if isinstance(p, ir.PrimVar)}
         matcher = Matcher(values, self.library.evaluate)
         for param, arg in pairs:
             if isinstance(param, ir.Buffer) and isinstance(arg, View):
@@ -288,7 +288,13 @@ class Statements(Expressions):
         return run
 
     def _block(self, block: ir.Block) -> Code:
-        parts = [_assign(a.var, self.converted(a.value, a.var.dtype)) for a in block.axes]
+        axes = [(axis.var, self.converted(axis.value, axis.var.dtype)) for axis in block.axes]
+
+        def enter(values: Values) -> None:
+            for var, value in axes:
+                values[var] = value(values)
+
+        parts: list[Code] = [enter]
         with self._within(*(axis.var for axis in block.axes)):
             parts += map(self._allocate, block.buffers)
             parts += map(self._match, block.matches)
