@@ -3,52 +3,14 @@
 import itertools
 import math
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-import tvmscript
+from operators.calling import compare, compiled, drawing, given, table
 
-SIZES = {"n": 7, "m": 6, "c": 4, "empty": 0}
-TOLERANCE = {"float64": 1e-10, "float32": 3e-5, "float16": 4e-3, "bfloat16": 3e-2}
 NAN, INF = math.nan, math.inf
-CASES = []
-SEEDS = itertools.count()
-
-
-def t(*shape, dtype="float32", low=-2, high=2):
-    """A parameter: its shape as the script has it, and seeded values."""
-    random = np.random.default_rng(next(SEEDS))
-    values = random.uniform(low, high, [SIZES.get(size, size) for size in shape])
-    return shape, np.asarray(values).astype(getattr(ml_dtypes, dtype, dtype))
-
-
-def given(values, dtype="float32"):
-    array = np.array(values, dtype)
-    return array.shape, array
-
-
-def case(call, reference, *params, dtype=None):
-    name = f"{call.partition('(')[0]}-{len(CASES)}"
-    CASES.append(pytest.param(call, reference, params, dtype or params[0][1].dtype.name, id=name))
-
-
-def compiled(call, params):
-    signature = ", ".join(
-        f"{name}: R.Tensor({shape!r}, {array.dtype.name!r})"
-        for name, (shape, array) in zip("xyzuvwp", params, strict=False)
-    )
-    text = (
-        "from tvm.script import ir as I, relax as R\n"
-        "@I.ir_module\n"
-        "class Module:\n"
-        "    @R.function\n"
-        f"    def main({signature}):\n"
-        f"        result = R.{call}\n"
-        "        return result\n"
-    )
-    return tvmscript.compile(tvmscript.parse(text), cache=False)["main"]
-
+CASES, case = table()
+t = drawing(reach=2)
 
 # Activations
 
@@ -459,17 +421,7 @@ case(
 
 @pytest.mark.parametrize(("call", "reference", "params", "dtype"), CASES)
 def test_agrees_with_numpy(call, reference, params, dtype):
-    exact = [array.astype(float) if array.dtype.name in TOLERANCE else array for _, array in params]
-    with np.errstate(all="ignore"):
-        expected = reference(*exact)
-    results = compiled(call, params)(*(array for _, array in params))
-    if not isinstance(expected, tuple):
-        results, expected = [results], [expected]
-    tolerance = TOLERANCE.get(dtype, 0)
-    for result, right in zip(results, expected, strict=True):
-        assert (result.dtype.name, result.shape) == (dtype, np.shape(right))
-        assert not any(np.shares_memory(result, array) for _, array in params)
-        np.testing.assert_allclose(result.astype(float), right, rtol=tolerance, atol=tolerance)
+    compare(call, reference, params, dtype)
 
 
 def test_softplus_keeps_its_precision_far_below_zero():

@@ -6,54 +6,15 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-import tvmscript
+from operators.calling import TOLERANCE, compare, drawing, given, run, table
 from tvmscript.registry import get_op, list_ops
 
-SIZES = {"n": 7, "m": 6}
-TOLERANCE = {"float64": 1e-10, "float32": 2e-5, "float16": 2e-3, "bfloat16": 2e-2}
 NAN, INF = math.nan, math.inf
-CASES = []
-
-
-def t(*shape, dtype="float32", low=-3, high=3):
-    """A parameter: its shape as the script has it, and seeded values."""
-    random = np.random.default_rng([len(CASES), *(SIZES.get(size, size) for size in shape)])
-    values = random.uniform(low, high, [SIZES.get(size, size) for size in shape])
-    if dtype == "bool":
-        values = values > 0
-    return shape, np.asarray(values).astype(getattr(ml_dtypes, dtype, dtype))
-
-
-def given(values, dtype="float32"):
-    array = np.array(values, dtype)
-    return array.shape, array
-
-
-def case(call, reference, *params, dtype=None):
-    name = f"{call.partition('(')[0]}-{len(CASES)}"
-    CASES.append(pytest.param(call, reference, params, dtype or params[0][1].dtype.name, id=name))
-
-
-def run(call, params):
-    signature = ", ".join(
-        f"{name}: R.Tensor({shape!r}, {array.dtype.name!r})"
-        for name, (shape, array) in zip("xyz", params, strict=False)
-    )
-    text = (
-        "from tvm.script import ir as I, relax as R\n"
-        "@I.ir_module\n"
-        "class Module:\n"
-        "    @R.function\n"
-        f"    def main({signature}):\n"
-        f"        result = R.{call}\n"
-        "        return result\n"
-    )
-    main = tvmscript.compile(tvmscript.parse(text), cache=False)["main"]
-    return main(*(array for _, array in params))
+CASES, case = table()
+t = drawing()
 
 
 def erf(x):
@@ -277,13 +238,7 @@ case("nn.max_pool3d(x, 2, 2)", lambda x: max_pool(x, [2] * 3, [2] * 3, [0] * 6),
 
 @pytest.mark.parametrize(("call", "reference", "params", "dtype"), CASES)
 def test_agrees_with_numpy(call, reference, params, dtype):
-    exact = [array.astype(float) if array.dtype.name in TOLERANCE else array for _, array in params]
-    with np.errstate(all="ignore"):
-        expected = np.asarray(reference(*exact), float)
-    result = run(call, params)
-    assert (result.dtype.name, result.shape) == (dtype, expected.shape)
-    tolerance = TOLERANCE.get(dtype, 0)
-    np.testing.assert_allclose(result.astype(float), expected, rtol=tolerance, atol=tolerance)
+    compare(call, reference, params, dtype)
 
 
 def test_every_compute_rule_has_a_case():

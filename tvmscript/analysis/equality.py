@@ -156,7 +156,7 @@ class _Comparison:
 
     def _fields(self, a: ir.Node, b: ir.Node) -> _Steps:
         skipped = "name" if isinstance(a, (ir.Symbol, *_FUNCTIONS)) else None
-        names = [name for name in a.field_names if name != skipped]
+        names = [name for name in a.field_names if name not in (skipped, "check_well_formed")]
         for name in names:
             left, right = getattr(a, name), getattr(b, name)
             if name == "extent" and isinstance(a, (ir.For, ir.Range)):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from tvmscript import ir
 from tvmscript.analysis.accesses import Survey
 from tvmscript.analysis.annotations import impossible_annotations
+from tvmscript.analysis.attributes import wrong_attributes
 from tvmscript.analysis.bounds import out_of_bounds
 from tvmscript.analysis.calls import size_arguments
 from tvmscript.analysis.extents import negative_extents
@@ -52,6 +53,7 @@ def _beyond_tvm(
     yield from usage(nodes)
     if isinstance(function, ir.Function):
         yield from impossible_annotations(nodes)
+        yield from wrong_attributes(nodes)
         yield from size_arguments(nodes, module)
         return
     survey = Survey(function)

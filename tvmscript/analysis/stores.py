@@ -1,9 +1,10 @@
 """Stores whose silent cast loses information."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from tvmscript import ir
-from tvmscript.diagnostics import Diagnostic, Fix, Label, Rule
+from tvmscript.diagnostics import Diagnostic, Fix, Label, Rule, Span
 from tvmscript.ir import dtypes
 
 LOSSY_STORE = Rule(
@@ -20,6 +21,14 @@ def lossy_stores(nodes: Sequence[ir.Node]) -> Iterator[Diagnostic]:
             loss = _loss(cast) if store.span is not None and cast.span == store.span else None
             if loss:
                 yield _finding(store, cast, loss)
+
+
+def lossy_constant(value: ir.FloatImm, buffer: ir.Buffer, span: Span | None) -> list[Diagnostic]:
+    """The finding about a store of a constant. Its cast is folded, so the IR cannot show it."""
+    if dtypes.is_float(buffer.dtype) or value.value.is_integer() or not math.isfinite(value.value):
+        return []
+    message = f"storing {value.value} in `{buffer.name}`, which holds {buffer.dtype}, "
+    return [LOSSY_STORE.diagnostic(message + "drops the fraction", span)]
 
 
 def _loss(cast: ir.Cast) -> str | None:

@@ -116,6 +116,7 @@ class FunctionFrame(SeqExprFrame):
             function_attrs(self.attrs, self.name, self.is_private, self.loc),
             self.is_private,
             self.is_pure,
+            self.check_well_formed,
             span=self.loc,
         )
         if self.local:

@@ -93,6 +93,7 @@ class PrimFuncFrame(BodyFrame):
             self.is_private,
             self.s_tir,
             self.ret_dtype,
+            self.check_well_formed,
             span=self.loc,
         )
         self._global_var = publish(self.builder, self._function)

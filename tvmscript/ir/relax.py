@@ -168,6 +168,7 @@ class Function(Expr):
     attrs: Attrs = field(default_factory=dict)
     is_private: bool = False
     is_pure: bool = True
+    check_well_formed: bool = True
     binding_fields = ("params",)
 
 

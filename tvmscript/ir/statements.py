@@ -266,4 +266,5 @@ class PrimFunc(Node):
     is_private: bool = False
     s_tir: bool = True
     ret_dtype: str = "void"
+    check_well_formed: bool = True
     binding_fields = ("params",)

@@ -10,7 +10,6 @@ from tvmscript.ir import PrimExpr, TensorType
 from tvmscript.operators.attributes import positive
 from tvmscript.operators.checker import Checker
 from tvmscript.operators.define import Result, operator
-from tvmscript.operators.options import require_option
 from tvmscript.operators.steps import Rows, converted, stretched, working_dtype
 from tvmscript.relations import show
 
@@ -64,7 +63,7 @@ class Options(NamedTuple):
 def _attended_type(
     cx: Checker, attrs: Options, query: TensorType, key: TensorType, value: TensorType
 ) -> TensorType:
-    require_option(cx, "causal_mask", attrs.causal_mask, "TopLeft", "BottomRight")
+    cx.choice("causal_mask", attrs.causal_mask, ("TopLeft", "BottomRight", None))
     if cx.reporter.exact:  # TVM lets integers pass until it compiles
         cx.floats(query.dtype)
     q, k, v = (

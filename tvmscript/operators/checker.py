@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from tvmscript import ir
 from tvmscript.arith import Truth
 from tvmscript.compute import Index
-from tvmscript.diagnostics import Rule
+from tvmscript.diagnostics import Rule, did_you_mean
 from tvmscript.relations import Reporter, show
-from tvmscript.relations.binding import BAD_ARGUMENT
 
 OPERAND_TYPE = Rule(
     "E0310", "operand-type", "Each operand of an operator is of a certain kind, such as a tensor."
@@ -25,6 +24,11 @@ BAD_AXIS = Rule(
     "A tensor of rank r has the axes -r to r - 1, and a list of axes names none of them twice.",
 )
 HUGE_SHAPE = Rule("E0315", "huge-shape", "The number of a tensor's elements must fit in an int64.")
+UNKNOWN_OPTION = Rule(
+    "E0350",
+    "unknown-option",
+    "An attribute that picks a way to compute must name one that the operator has.",
+)
 
 _DIVISIONS = {ir.BinaryOp.DIV, ir.BinaryOp.MOD, ir.BinaryOp.FLOOR_DIV, ir.BinaryOp.FLOOR_MOD}
 
@@ -103,7 +107,11 @@ class Checker:
         """Demand that an attribute has one of some values. TVM lets any pass until it compiles."""
         if self.reporter.exact and value not in options:
             known = ", ".join(map(show, options))
-            raise BAD_ARGUMENT.error(f"`{name}` must be one of {known}, not {show(value)}")
+            words = [each for each in options if isinstance(each, str)]
+            raise UNKNOWN_OPTION.error(
+                f"`{name}` must be one of {known}, not {show(value)}",
+                help=did_you_mean(value, words) if isinstance(value, str) else None,
+            )
 
     def require_source(self, available: ir.PrimExpr, wanted: ir.PrimExpr, message: str) -> None:
         """Demand that there is an element to read from, unless none is wanted."""

@@ -10,7 +10,6 @@ from tvmscript.ir import PrimExpr, TensorType
 from tvmscript.operators.attributes import integers, positive
 from tvmscript.operators.checker import OPERAND_RANK, Checker
 from tvmscript.operators.define import Result, operator
-from tvmscript.operators.options import require_option
 from tvmscript.relations import show
 
 
@@ -43,7 +42,7 @@ class Pad:
 
     @staticmethod
     def relation(cx: Checker, attrs: Attrs, data: TensorType) -> TensorType:
-        require_option(cx, "pad_mode", attrs.pad_mode, "constant", *_SOURCES)
+        cx.choice("pad_mode", attrs.pad_mode, ("constant", *_SOURCES))
         ndim, odd = divmod(len(attrs.pad_width), 2)
         if odd or data.ndim not in (-1, ndim):
             raise OPERAND_RANK.error(

@@ -21,7 +21,7 @@ from tvmscript_grammar import nodes
 
 REPEATED_FUNCTION = Rule("E0122", "repeated-function", "A module's functions have distinct names.")
 
-_CALLED_NAME = re.compile(r"(\w+)\s*\(")
+_CALLED_NAME = re.compile(r"\b(\w++)\s*+\(")
 
 
 class ModuleReader:
@@ -171,5 +171,6 @@ class ModuleReader:
         node, options = self._scripts[name]
         if options.path == "T.prim_func":
             # Its parameters are known only from its body, so a recursive call goes unchecked.
-            return self._frame.declare(name, ir.FuncType(None, ir.TupleType(()), is_pure=False))
+            result = TirReader(self._context()).declared_result(node)
+            return self._frame.declare(name, ir.FuncType(None, result, is_pure=False))
         return RelaxReader(self._context()).read(node, options, declaration=True).global_var

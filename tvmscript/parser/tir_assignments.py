@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tvmscript import ir
+from tvmscript.analysis import lossy_constant
 from tvmscript.builder import BlockFrame, PrimFuncFrame
 from tvmscript.parser import arithmetic
 from tvmscript.parser.errors import BAD_VALUE, NOT_SCRIPT
@@ -81,9 +83,9 @@ class AssignmentReader(BodyReader):
             object.__setattr__(value, "name", name)
             cx.bind(name, value)
         elif isinstance(existing, Mutable) and not isinstance(value, Unnamed):
-            self.builder.store(existing.buffer, [0], cx.scalar(value))
+            self._write(existing.buffer, [0], value)
         elif is_value and isinstance(existing, ir.Buffer) and _holds_one(existing):
-            self.builder.store(existing, [0], cx.scalar(value))
+            self._write(existing, [0], value)
         elif is_value:
             self._introduce(name, cx.scalar(value))
         elif isinstance(value, NamingScope):
@@ -122,7 +124,13 @@ class AssignmentReader(BodyReader):
 
     def _store(self, element: object, value: object) -> None:
         load = expect(element, ir.BufferLoad, "a buffer's element or a mutable scalar to assign to")
-        self.builder.store(load.buffer, load.indices, self.cx.scalar(value))
+        self._write(load.buffer, load.indices, value)
+
+    def _write(self, buffer: ir.Buffer, indices: Sequence[ir.Scalar], value: object) -> None:
+        stored = self.cx.scalar(value)
+        self.builder.store(buffer, indices, stored)
+        if isinstance(stored, ir.FloatImm):
+            self.cx.host.analyses.append(partial(lossy_constant, stored, buffer, self.builder.loc))
 
     def _remap(self, target: nodes.Expression, remap: Remap) -> None:
         names = self._variable_names(target, len(remap.loop_vars))
@@ -162,7 +170,7 @@ class AssignmentReader(BodyReader):
         elif ir.dtypes.is_number(dtype := tir_dtype(annotation)):
             buffer = self._mutable(name, dtype)
             if given:
-                self.builder.store(buffer, [0], cx.scalar(given[0]))
+                self._write(buffer, [0], given[0])
         else:
             raise BAD_VALUE.error("only a number can be mutable", help="write `T.let[...]`")
 

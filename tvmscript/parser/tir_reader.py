@@ -71,6 +71,14 @@ class TirReader(AssignmentReader):
             raise Silenced
         return frame
 
+    def declared_result(self, node: nodes.FunctionDef) -> ir.Type:
+        """The type of a call of a function that has not been read to its end."""
+        try:
+            ty = self.cx.value(node.returns) if node.returns else None
+            return ir.TupleType(()) if ty is None else ir.PrimType(tir_dtype(ty))
+        except ScriptError:
+            raise Silenced from None  # reading the function reports it
+
     def _declare_scalars(self, params: Sequence[nodes.Arg]) -> None:
         """Fix the dtypes of the scalar parameters, since an earlier shape may quote their names."""
         for arg in params:

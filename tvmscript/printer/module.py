@@ -24,7 +24,10 @@ def script(node: ir.Node) -> str:
         writer = _ScriptWriter(node.functions, node.externs)
         with global_infos(node.global_infos):
             body = writer.module_body(node)
-        return writer.finish(["@I.ir_module", Suite("class Module", body)])
+        # TVM checks a module as a whole, whatever its functions say.
+        is_unchecked = {each.check_well_formed for each in node.functions.values()} == {False}
+        options = "(check_well_formed=False)" if is_unchecked else ""
+        return writer.finish([f"@I.ir_module{options}", Suite("class Module", body)])
     if isinstance(node, (ir.Function, ir.PrimFunc)):
         writer = _ScriptWriter({node.name: node})
         return writer.finish(writer.function(node.name, {}))

@@ -51,6 +51,7 @@ class RelaxPrinter:
             "@R.function",
             pure=None if function.is_pure else "False",
             private="True" if function.is_private and not local else None,
+            check_well_formed=None if function.check_well_formed or local else "False",
         )
         return [decorator, Suite(header, sizes + body)]
 

@@ -58,6 +58,7 @@ class TirPrinter:
             "@T.prim_func",
             private="True" if function.is_private else None,
             s_tir="True" if function.s_tir else None,
+            check_well_formed=None if function.check_well_formed else "False",
         )
         return [decorator, Suite(header, sizes + body)]
 
