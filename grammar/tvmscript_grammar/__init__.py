@@ -2,7 +2,16 @@
 
 from tvmscript_grammar import nodes
 from tvmscript_grammar.nodes import children, walk
-from tvmscript_grammar.parser import parse
+from tvmscript_grammar.parser import collector_paused, parse
 from tvmscript_grammar.tree import Comment, SyntaxProblem, SyntaxTree
 
-__all__ = ["Comment", "SyntaxProblem", "SyntaxTree", "children", "nodes", "parse", "walk"]
+__all__ = [
+    "Comment",
+    "SyntaxProblem",
+    "SyntaxTree",
+    "children",
+    "collector_paused",
+    "nodes",
+    "parse",
+    "walk",
+]

@@ -6,18 +6,11 @@ out the parentheses that only group it.
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import EllipsisType
 
-_N = typing.TypeVar("_N")
-
-
-@typing.dataclass_transform(eq_default=False)
-def _node(cls: type[_N]) -> type[_N]:
-    # Each generated method costs import time, so only `__init__` is generated.
-    return dataclass(slots=True, eq=False, repr=False)(cls)
+from tvmscript_grammar.records import record
 
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
@@ -56,7 +49,7 @@ class TypeParam(Node):
     __slots__ = ()
 
 
-@_node
+@record
 class BoolOp(Expression):
     """`a and b and c`."""
 
@@ -64,7 +57,7 @@ class BoolOp(Expression):
     values: list[Expression]
 
 
-@_node
+@record
 class NamedExpr(Expression):
     """`target := value`."""
 
@@ -72,7 +65,7 @@ class NamedExpr(Expression):
     value: Expression
 
 
-@_node
+@record
 class BinOp(Expression):
     """`left + right`."""
 
@@ -81,7 +74,7 @@ class BinOp(Expression):
     right: Expression
 
 
-@_node
+@record
 class UnaryOp(Expression):
     """`-operand` or `not operand`."""
 
@@ -89,7 +82,7 @@ class UnaryOp(Expression):
     operand: Expression
 
 
-@_node
+@record
 class Lambda(Expression):
     """`lambda args: body`."""
 
@@ -97,7 +90,7 @@ class Lambda(Expression):
     body: Expression
 
 
-@_node
+@record
 class IfExp(Expression):
     """`body if test else orelse`."""
 
@@ -106,7 +99,7 @@ class IfExp(Expression):
     orelse: Expression
 
 
-@_node
+@record
 class Dict(Expression):
     """`{key: value}`; the key of `**value` is None."""
 
@@ -114,14 +107,14 @@ class Dict(Expression):
     values: list[Expression]
 
 
-@_node
+@record
 class Set(Expression):
     """`{a, b}`."""
 
     elts: list[Expression]
 
 
-@_node
+@record
 class ListComp(Expression):
     """`[elt for ...]`."""
 
@@ -129,7 +122,7 @@ class ListComp(Expression):
     generators: list[Comprehension]
 
 
-@_node
+@record
 class SetComp(Expression):
     """`{elt for ...}`."""
 
@@ -137,7 +130,7 @@ class SetComp(Expression):
     generators: list[Comprehension]
 
 
-@_node
+@record
 class DictComp(Expression):
     """`{key: value for ...}`."""
 
@@ -146,7 +139,7 @@ class DictComp(Expression):
     generators: list[Comprehension]
 
 
-@_node
+@record
 class GeneratorExp(Expression):
     """`(elt for ...)`."""
 
@@ -154,28 +147,28 @@ class GeneratorExp(Expression):
     generators: list[Comprehension]
 
 
-@_node
+@record
 class Await(Expression):
     """`await value`."""
 
     value: Expression
 
 
-@_node
+@record
 class Yield(Expression):
     """`yield value`."""
 
     value: Expression | None
 
 
-@_node
+@record
 class YieldFrom(Expression):
     """`yield from value`."""
 
     value: Expression
 
 
-@_node
+@record
 class Compare(Expression):
     """`left < a <= b`."""
 
@@ -184,7 +177,7 @@ class Compare(Expression):
     comparators: list[Expression]
 
 
-@_node
+@record
 class Call(Expression):
     """`func(args, keywords)`."""
 
@@ -193,7 +186,7 @@ class Call(Expression):
     keywords: list[Keyword]
 
 
-@_node
+@record
 class FormattedValue(Expression):
     """A field of an f-string; `conversion` is -1 or the code of `s`, `r` or `a`."""
 
@@ -202,21 +195,21 @@ class FormattedValue(Expression):
     format_spec: JoinedStr | None
 
 
-@_node
+@record
 class JoinedStr(Expression):
     """An f-string: constants and formatted values."""
 
     values: list[Expression]
 
 
-@_node
+@record
 class Constant(Expression):
     """A literal. Adjacent strings are already joined."""
 
     value: str | bytes | bool | int | float | complex | EllipsisType | None
 
 
-@_node
+@record
 class Attribute(Expression):
     """`value.attr`."""
 
@@ -224,7 +217,7 @@ class Attribute(Expression):
     attr: str
 
 
-@_node
+@record
 class Subscript(Expression):
     """`value[slice]`."""
 
@@ -232,35 +225,35 @@ class Subscript(Expression):
     slice: Expression
 
 
-@_node
+@record
 class Starred(Expression):
     """`*value`."""
 
     value: Expression
 
 
-@_node
+@record
 class Name(Expression):
     """An identifier, in NFKC form."""
 
     id: str
 
 
-@_node
+@record
 class List(Expression):
     """`[a, b]`."""
 
     elts: list[Expression]
 
 
-@_node
+@record
 class Tuple(Expression):
     """`a, b`; the span includes its parentheses, if any."""
 
     elts: list[Expression]
 
 
-@_node
+@record
 class Slice(Expression):
     """`lower:upper:step`."""
 
@@ -269,7 +262,7 @@ class Slice(Expression):
     step: Expression | None
 
 
-@_node
+@record
 class Comprehension(Node):
     """`for target in iter if ...`."""
 
@@ -279,7 +272,7 @@ class Comprehension(Node):
     is_async: bool
 
 
-@_node
+@record
 class Arguments(Node):
     """A parameter list. `defaults` belongs to the last positional parameters."""
 
@@ -292,7 +285,7 @@ class Arguments(Node):
     defaults: list[Expression]
 
 
-@_node
+@record
 class Arg(Node):
     """One parameter, without its default."""
 
@@ -300,7 +293,7 @@ class Arg(Node):
     annotation: Expression | None
 
 
-@_node
+@record
 class Keyword(Node):
     """`arg=value` in a call; `arg` is None for `**value`."""
 
@@ -308,7 +301,7 @@ class Keyword(Node):
     value: Expression
 
 
-@_node
+@record
 class FunctionDef(Stmt):
     """`def`. The span starts at the keyword, after any decorators."""
 
@@ -320,7 +313,7 @@ class FunctionDef(Stmt):
     type_params: list[TypeParam]
 
 
-@_node
+@record
 class AsyncFunctionDef(Stmt):
     """`async def`."""
 
@@ -332,7 +325,7 @@ class AsyncFunctionDef(Stmt):
     type_params: list[TypeParam]
 
 
-@_node
+@record
 class ClassDef(Stmt):
     """`class`. The span starts at the keyword, after any decorators."""
 
@@ -344,21 +337,21 @@ class ClassDef(Stmt):
     type_params: list[TypeParam]
 
 
-@_node
+@record
 class Return(Stmt):
     """`return value`."""
 
     value: Expression | None
 
 
-@_node
+@record
 class Delete(Stmt):
     """`del targets`."""
 
     targets: list[Expression]
 
 
-@_node
+@record
 class Assign(Stmt):
     """`a = b = value`."""
 
@@ -366,7 +359,7 @@ class Assign(Stmt):
     value: Expression
 
 
-@_node
+@record
 class TypeAlias(Stmt):
     """`type name[type_params] = value`."""
 
@@ -375,7 +368,7 @@ class TypeAlias(Stmt):
     value: Expression
 
 
-@_node
+@record
 class AugAssign(Stmt):
     """`target += value`; `op` is the operator without its `=`, such as "+"."""
 
@@ -384,7 +377,7 @@ class AugAssign(Stmt):
     value: Expression
 
 
-@_node
+@record
 class AnnAssign(Stmt):
     """`target: annotation = value`; `simple` is true for a bare name."""
 
@@ -394,7 +387,7 @@ class AnnAssign(Stmt):
     simple: bool
 
 
-@_node
+@record
 class For(Stmt):
     """`for target in iter:`."""
 
@@ -404,7 +397,7 @@ class For(Stmt):
     orelse: list[Stmt]
 
 
-@_node
+@record
 class AsyncFor(Stmt):
     """`async for`."""
 
@@ -414,7 +407,7 @@ class AsyncFor(Stmt):
     orelse: list[Stmt]
 
 
-@_node
+@record
 class While(Stmt):
     """`while test:`."""
 
@@ -423,7 +416,7 @@ class While(Stmt):
     orelse: list[Stmt]
 
 
-@_node
+@record
 class If(Stmt):
     """`if test:`. An `elif` is a lone `If` in `orelse`."""
 
@@ -432,7 +425,7 @@ class If(Stmt):
     orelse: list[Stmt]
 
 
-@_node
+@record
 class With(Stmt):
     """`with items:`."""
 
@@ -440,7 +433,7 @@ class With(Stmt):
     body: list[Stmt]
 
 
-@_node
+@record
 class AsyncWith(Stmt):
     """`async with`."""
 
@@ -448,7 +441,7 @@ class AsyncWith(Stmt):
     body: list[Stmt]
 
 
-@_node
+@record
 class Match(Stmt):
     """`match subject:`."""
 
@@ -456,7 +449,7 @@ class Match(Stmt):
     cases: list[MatchCase]
 
 
-@_node
+@record
 class Raise(Stmt):
     """`raise exc from cause`."""
 
@@ -464,7 +457,7 @@ class Raise(Stmt):
     cause: Expression | None
 
 
-@_node
+@record
 class Try(Stmt):
     """`try` with `except`."""
 
@@ -474,7 +467,7 @@ class Try(Stmt):
     finalbody: list[Stmt]
 
 
-@_node
+@record
 class TryStar(Stmt):
     """`try` with `except*`."""
 
@@ -484,7 +477,7 @@ class TryStar(Stmt):
     finalbody: list[Stmt]
 
 
-@_node
+@record
 class Assert(Stmt):
     """`assert test, msg`."""
 
@@ -492,14 +485,14 @@ class Assert(Stmt):
     msg: Expression | None
 
 
-@_node
+@record
 class Import(Stmt):
     """`import names`."""
 
     names: list[Alias]
 
 
-@_node
+@record
 class ImportFrom(Stmt):
     """`from module import names`; `level` counts the leading dots."""
 
@@ -508,50 +501,50 @@ class ImportFrom(Stmt):
     level: int
 
 
-@_node
+@record
 class Global(Stmt):
     """`global names`."""
 
     names: list[str]
 
 
-@_node
+@record
 class Nonlocal(Stmt):
     """`nonlocal names`."""
 
     names: list[str]
 
 
-@_node
+@record
 class ExprStmt(Stmt):
     """An expression on its own."""
 
     value: Expression
 
 
-@_node
+@record
 class Pass(Stmt):
     """`pass`."""
 
 
-@_node
+@record
 class Break(Stmt):
     """`break`."""
 
 
-@_node
+@record
 class Continue(Stmt):
     """`continue`."""
 
 
-@_node
+@record
 class ErrorStmt(Stmt):
     """A statement that did not parse, its blocks included, and the names that it seems to bind."""
 
     names: list[str]
 
 
-@_node
+@record
 class ExceptHandler(Node):
     """`except type as name:`."""
 
@@ -560,7 +553,7 @@ class ExceptHandler(Node):
     body: list[Stmt]
 
 
-@_node
+@record
 class Alias(Node):
     """`name as asname` in an import."""
 
@@ -568,7 +561,7 @@ class Alias(Node):
     asname: str | None
 
 
-@_node
+@record
 class WithItem(Node):
     """`context_expr as optional_vars`."""
 
@@ -576,7 +569,7 @@ class WithItem(Node):
     optional_vars: Expression | None
 
 
-@_node
+@record
 class MatchCase(Node):
     """`case pattern if guard:`."""
 
@@ -585,7 +578,7 @@ class MatchCase(Node):
     body: list[Stmt]
 
 
-@_node
+@record
 class TypeVar(TypeParam):
     """`name: bound = default_value`."""
 
@@ -594,7 +587,7 @@ class TypeVar(TypeParam):
     default_value: Expression | None
 
 
-@_node
+@record
 class ParamSpec(TypeParam):
     """`**name = default_value`."""
 
@@ -602,7 +595,7 @@ class ParamSpec(TypeParam):
     default_value: Expression | None
 
 
-@_node
+@record
 class TypeVarTuple(TypeParam):
     """`*name = default_value`."""
 
@@ -610,28 +603,28 @@ class TypeVarTuple(TypeParam):
     default_value: Expression | None
 
 
-@_node
+@record
 class MatchValue(Pattern):
     """A literal or a dotted name."""
 
     value: Expression
 
 
-@_node
+@record
 class MatchSingleton(Pattern):
     """`None`, `True` or `False`."""
 
     value: bool | None
 
 
-@_node
+@record
 class MatchSequence(Pattern):
     """`[a, b]`."""
 
     patterns: list[Pattern]
 
 
-@_node
+@record
 class MatchMapping(Pattern):
     """`{key: pattern, **rest}`."""
 
@@ -640,7 +633,7 @@ class MatchMapping(Pattern):
     rest: str | None
 
 
-@_node
+@record
 class MatchClass(Pattern):
     """`cls(patterns, attr=pattern)`."""
 
@@ -650,14 +643,14 @@ class MatchClass(Pattern):
     kwd_patterns: list[Pattern]
 
 
-@_node
+@record
 class MatchStar(Pattern):
     """`*name`; the name of `*_` is None."""
 
     name: str | None
 
 
-@_node
+@record
 class MatchAs(Pattern):
     """`pattern as name`, a bare name, or `_` with neither."""
 
@@ -665,7 +658,7 @@ class MatchAs(Pattern):
     name: str | None
 
 
-@_node
+@record
 class MatchOr(Pattern):
     """`a | b`."""
 

@@ -2,6 +2,8 @@
 
 import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tvmscript_grammar.blocks import BlockBuilder
 from tvmscript_grammar.lexer import Lexer
@@ -12,19 +14,21 @@ from tvmscript_grammar.tree import SyntaxProblem, SyntaxTree
 _FORBIDDEN = re.compile(r"[\0\ud800-\udfff]")
 
 
-def parse(text: str) -> SyntaxTree:
-    """Parse Python source. A statement with a mistake becomes an `ErrorStmt` and an error."""
-    # Nearly everything made here stays alive, so collecting meanwhile would only cost time.
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Put off the search for garbage while making things that nearly all stay alive."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return _parse(text)
+        yield
     finally:
         if collecting:
             gc.enable()
 
 
-def _parse(text: str) -> SyntaxTree:
+@collector_paused()
+def parse(text: str) -> SyntaxTree:
+    """Parse Python source. A statement with a mistake becomes an `ErrorStmt` and an error."""
     errors: list[SyntaxProblem] = []
     lexer = Lexer(text)
     builder = BlockBuilder(errors)

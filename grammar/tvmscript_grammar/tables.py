@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import lark
@@ -30,13 +29,14 @@ class _TokenList(lark.lexer.Lexer):
 @cache
 def line_parser() -> lark.Lark:
     """The parser of one logical line."""
-    grammar = Path(__file__).with_name("python.lark").read_text("utf-8")
+    with open(os.path.join(os.path.dirname(__file__), "python.lark"), encoding="utf-8") as source:
+        grammar = source.read()
     # Lark's own `cache=` logs a traceback for a damaged or unwritable file, and writes in place.
     # A damaged pickle can raise anything, and the answer is always to build the tables again.
-    with suppress(Exception):
-        return _load(_cache_file(grammar).read_bytes())
+    with suppress(Exception), open(_cache_file(grammar), "rb") as file:
+        return _load(file.read())
     tables = _build(grammar)
-    with suppress(OSError, RuntimeError):  # RuntimeError: there is no home folder.
+    with suppress(OSError):
         _save(tables, _cache_file(grammar))
     # A loaded parser is also faster than a built one, whose tables have Lark's tokens as keys.
     return _load(tables)
@@ -61,17 +61,22 @@ def _load(tables: bytes) -> lark.Lark:
     return lark.Lark.load(io.BytesIO(zlib.decompress(tables)))
 
 
-def _cache_file(grammar: str) -> Path:
+def _cache_file(grammar: str) -> str:
     # The file is a pickle, so it must not come from a shared or a relative place.
-    root = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    if not root.is_absolute():
-        root = Path.home() / ".cache"
+    root = os.environ.get("XDG_CACHE_HOME", "")
+    if not os.path.isabs(root):
+        root = os.path.expanduser("~/.cache")
+    if not os.path.isabs(root):
+        raise FileNotFoundError("there is no home folder")
     key = hashlib.sha256(f"{grammar}{lark.__version__}{sys.version_info[:2]}".encode())
-    return root / "tvmscript" / f"grammar-{key.hexdigest()[:16]}.tables"
+    return os.path.join(root, "tvmscript", f"grammar-{key.hexdigest()[:16]}.tables")
 
 
-def _save(tables: bytes, path: Path) -> None:
+def _save(tables: bytes, name: str) -> None:
     """Write the file whole or not at all."""
+    from pathlib import Path  # slow to import, and a warm start does without
+
+    path = Path(name)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.partial")
     try:

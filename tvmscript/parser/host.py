@@ -60,6 +60,7 @@ class HostReader:
         self.findings: list[Diagnostic] = []
         """All errors: of syntax, of imports and of every definition."""
 
+    @tvmscript_grammar.collector_paused()
     def read(self) -> None:
         source = self._host.source
         tree = tvmscript_grammar.parse(source.text)
