@@ -79,3 +79,43 @@ def test_a_backend_loads_when_its_kind_is_named(python, expression, expected):
 def test_listing_loads_everything(python):
     done = python("print('acme' in list_target_kinds(), 'acme.hello' in list_global_func_names())")
     assert done.stdout.split() == ["True", "True"]
+
+
+def test_each_operator_is_listed_under_the_module_that_defines_it(python):
+    done = python(
+        "import importlib, pkgutil, traceback, tvmscript.operators",
+        "from tvmscript.registry.families import FAMILY_OF",
+        "found, make = {}, Op.__init__",
+        "def spy(op, name):",
+        "    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))",
+        "    module = next(frame for frame in frames if frame.f_code.co_name == '<module>')",
+        "    found[name] = module.f_globals['__name__'].rpartition('.')[2]",
+        "    make(op, name)",
+        "Op.__init__ = spy",
+        "for module in pkgutil.iter_modules(tvmscript.operators.__path__):",
+        "    if module.name != 'native':",
+        "        importlib.import_module(f'tvmscript.operators.{module.name}')",
+        "print(sorted(found.items() ^ FAMILY_OF.items()), BUILT_IN_GROUPS & found.keys())",
+    )
+    assert done.stdout.strip() == "[] set()"
+
+
+def test_a_script_loads_only_the_families_that_it_uses(python):
+    script = "@R.function\ndef f(x: R.Tensor((4,), 'float32')):\n    return R.nn.softmax(x)\n"
+    done = python(
+        f"import tvmscript; print(tvmscript.check({script!r}))",
+        "print(*(f'tvmscript.operators.{x}' in sys.modules for x in ('normalization', 'pooling')))",
+        "print('importlib.metadata' in sys.modules)",
+    )
+    assert done.stdout.split() == ["[]", "True", "False", "False"]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "{'relax.log', 'relax.logical_and'} <= set(list_ops('relax.log'))",
+        "register_op('mine').set_attrs_type_key('relax.nn.conv2d.Attrs').attrs_type is not None",
+    ],
+)
+def test_a_family_is_found_though_it_is_not_loaded(python, test):
+    assert python(f"print({test})").stdout.split() == ["True"]

@@ -1,6 +1,7 @@
 """The registries of functions, operators and target kinds."""
 
 from tvmscript.registry.attributes import Attribute
+from tvmscript.registry.families import BUILT_IN_GROUPS
 from tvmscript.registry.functions import (
     PackedFunc,
     get_global_func,
@@ -28,6 +29,7 @@ from tvmscript.registry.targets import (
 )
 
 __all__ = [
+    "BUILT_IN_GROUPS",
     "NATIVE_PREFIXES",
     "Argument",
     "Attribute",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from tvmscript import ir
 from tvmscript.registry.attributes import Attribute, attributes_of
+from tvmscript.registry.families import FAMILY_OF
 from tvmscript.registry.table import Entry, Table
 
 Relation = Callable[[list[ir.Type], int, Any, Any], bool]
@@ -99,6 +100,8 @@ class Op(Entry):
         """Name the attribute type. An operator without one adopts the type that has this key."""
         self.attrs_type_key = key
         if self.attrs_type is None:
+            if key not in _attrs_types:
+                _load_families("")
             self.attrs_type = _attrs_types.get(key)
         else:
             _attrs_types[key] = self.attrs_type
@@ -118,9 +121,18 @@ class Op(Entry):
 
 
 def _load_built_in(name: str | None) -> None:
-    import_module("tvmscript.operators")
-    if name is None or name.startswith(NATIVE_PREFIXES):
+    if name in FAMILY_OF:
+        import_module(f"tvmscript.operators.{FAMILY_OF[name]}")
+    elif name is None or name.startswith(NATIVE_PREFIXES):
         import_module("tvmscript.operators.native")
+    if name is None:
+        _load_families("")
+
+
+def _load_families(prefix: str) -> None:
+    for name in FAMILY_OF:
+        if name.startswith(prefix):
+            _load_built_in(name)
 
 
 _ops: Table[Op] = Table("operator", _load_built_in)
@@ -143,4 +155,5 @@ def get_op(name: str) -> Op:
 
 def list_ops(prefix: str = "") -> list[str]:
     """The names of all operators, or of a family such as "relax.nn.", sorted."""
+    _load_families(prefix)
     return _ops.names(prefix)

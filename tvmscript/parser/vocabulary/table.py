@@ -12,7 +12,7 @@ from tvmscript.parser.intrinsic_calls import call_intrinsic
 from tvmscript.parser.values import UNKNOWN, Closure, Namespace, Word
 from tvmscript.parser.vocabulary import missing
 from tvmscript.parser.vocabulary.index_maps import as_index_map, index_map
-from tvmscript.registry import NATIVE_PREFIXES, find_op, list_ops
+from tvmscript.registry import BUILT_IN_GROUPS, NATIVE_PREFIXES, find_op, list_ops
 
 UNKNOWN_WORD = Rule(
     "E0114", "unknown-word", "A name under `T`, `R` or `I` is built in, or a registered operator."
@@ -67,7 +67,8 @@ def find(prefix: str, name: str) -> object:
     root, _, rest = path.partition(".")
     if root in _REGISTRY_PREFIXES:
         op_name = f"{_REGISTRY_PREFIXES[root]}.{rest}"
-        if find_op(op_name) is not None:
+        # Looking for a group as an operator would miss, and so start the search for plug-ins.
+        if op_name not in BUILT_IN_GROUPS and find_op(op_name) is not None:
             return _operator(path, op_name)
         if op_name in _families or _is_family(op_name):
             return Namespace(path)
@@ -86,7 +87,7 @@ def _is_native(path: str) -> bool:
     return root == "Axis" or path == "I.Op" or path.startswith("tvm.tirx.layout.")
 
 
-_families: set[str] = set()
+_families = set(BUILT_IN_GROUPS)
 
 
 def _is_family(op_name: str) -> bool:
