@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import decode_source
-from pathlib import Path
 
 from tvmscript.diagnostics import Source
 from tvmscript_cli.errors import CommandError, UsageError
@@ -84,7 +83,7 @@ class Output:
                 with open(self.path, "ab") as stream:
                     stream.write(data)
             else:
-                _replace(Path(os.path.realpath(self.path)), data)
+                _replace(os.path.realpath(self.path), data)
 
 
 def _is_stdout(path: str) -> bool:
@@ -108,7 +107,10 @@ def _write_stdout(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(name: str, data: bytes) -> None:
+    from pathlib import Path  # slow to import, and `check` does without
+
+    path = Path(name)
     draft = path.with_name(f".tvmscript-{os.urandom(8).hex()}")
     try:
         with open(draft, "xb") as file:

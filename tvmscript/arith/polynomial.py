@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from operator import attrgetter
 
 from tvmscript import ir
 from tvmscript.ir import BinaryOp
+from tvmscript.ir.records import Frozen, record
 
 EXACT_DTYPES = ("int32", "int64")
 """The dtypes of indices and sizes, whose arithmetic is taken not to overflow."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Atom:
+@record
+class Atom(Frozen):
     """A factor. An `AtomTable` makes each one once, so atoms compare by identity."""
 
     serial: int
@@ -22,14 +22,14 @@ class Atom:
     """How many atoms it is written with, itself included."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Leaf(Atom):
     """A variable, or an expression that the normal form does not look into."""
 
     expr: ir.PrimExpr
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Operation(Atom):
     """A floor division, floor remainder, minimum or maximum."""
 

@@ -8,6 +8,7 @@ import math
 import re
 import struct
 from collections.abc import Iterable
+from functools import cache
 
 from tvmscript.diagnostics import Rule, did_you_mean
 
@@ -134,6 +135,7 @@ def bits(dtype: str) -> int:
     return int(parts["bits"] or _BITS[parts["element"]]) if parts else 64
 
 
+@cache
 def limits(dtype: str) -> tuple[int, int]:
     """The least and greatest value of an integer or bool type."""
     count = 1 << bits(dtype)

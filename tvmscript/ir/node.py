@@ -1,10 +1,11 @@
 """What all IR nodes share: they are frozen, keep a span, and compare by identity."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from tvmscript.diagnostics import Span
+from tvmscript.ir.records import Frozen, record
 
 Attrs = Mapping[str, Any]
 """Attributes: None, bools, numbers, strings and nodes, and tuples and dicts of those."""
@@ -14,8 +15,8 @@ N = TypeVar("N", bound="Node")
 _PLAIN_FIELD_TYPES = {"str", "int", "float", "bool", "bytes", "str | None", "BinaryOp"}
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Node:
+@record
+class Node(Frozen):
     """A piece of IR."""
 
     span: Span | None = field(default=None, kw_only=True)
@@ -48,7 +49,7 @@ class Symbol(Node):
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def node(cls: type[N]) -> type[N]:
     """Make a class a kind of node, and derive its traversal from its fields."""
-    made = dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
+    made = record(cls)
     positional = [each for each in fields(made) if not each.kw_only]
     made.field_names = tuple(each.name for each in positional)
     if not issubclass(made, Symbol):

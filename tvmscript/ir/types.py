@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tvmscript.ir.construct import scalar
 from tvmscript.ir.devices import Sharding, VDevice
 from tvmscript.ir.node import Expr, Type, node
 from tvmscript.ir.scalars import PrimExpr
@@ -64,8 +65,6 @@ class ShapeType(Type):
 
 def _settle_rank(ty: TensorType | ShapeType, field: str) -> None:
     """Let callers give sizes as any sequence of ints and expressions, which fixes `ndim`."""
-    from tvmscript.ir.construct import scalar
-
     if (sizes := getattr(ty, field)) is not None:
         object.__setattr__(ty, field, tuple(map(scalar, sizes)))
         object.__setattr__(ty, "ndim", len(sizes))

@@ -1,7 +1,5 @@
 """The words for attributes and thread launches, and for what attributes are about."""
 
-import json
-
 from tvmscript import ir
 from tvmscript.builder import AttrFrame, BodyFrame, PrimFuncFrame
 from tvmscript.parser.arithmetic import run_python
@@ -117,6 +115,8 @@ def _target_options(value: object) -> dict[str, object]:
     if isinstance(value, ir.TargetSpec):
         return dict(value.options)
     if isinstance(value, str) and value.lstrip().startswith("{"):
+        import json
+
         value = run_python(json.loads, value)
     if isinstance(value, str):
         return {"tag" if "/" in value else "kind": value}
