@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,7 @@ def compile(
     """Compile a script's public functions, for calling as `built["main"](x)`.
 
     `params` binds the Relax parameters of those names to copies of the arrays, and takes them out
-    of the signatures. `cache=False` forbids the reuse of code that was compiled before.
+    of the signatures. With `cache=False`, code is neither read from the disk nor kept there.
     """
     from tvmscript import runtime
 
@@ -44,10 +45,13 @@ def compile(
     runtime.register_builtins()
     interpret = get_global_func(f"target.interpret.{target.kind.name}", allow_missing=True)
     if interpret is not None:
-        checked, weights = _checked(module, params)
+        checked = _checked(module)
+        weights = runtime.read_params(checked, params)
         interpreted: CompiledModule = interpret(checked, target, weights)
         return interpreted
     build = _backend("build", target, "has no backend that runs code")
+    if cache and (cached := _compile_cached(module, target, params)) is not None:
+        return cached
     program, weights = _lower(module, target, params, "planned")
     if (link := get_global_func(f"target.link.{target.kind.name}", allow_missing=True)) is None:
         return runtime.execute_in_python(program, build(program.module, target), weights)
@@ -114,14 +118,45 @@ def _backend(job: str, target: Target, lack: str) -> PackedFunc:
     return function
 
 
-def _checked(script: Script, params: Params) -> tuple[ir.IRModule, dict[str, Array]]:
-    """A script in which the analyses find no error, as a module, and its weights."""
+def _compile_cached(script: Script, target: Target, params: Params) -> CompiledModule | None:
+    """Compile through the backend's cache, unless it has none or the program has no key."""
     from tvmscript import lowering, runtime
+    from tvmscript.cache import program_key
+
+    link = get_global_func(f"target.cached.{target.kind.name}", allow_missing=True)
+    if link is None:
+        return None
+    module = lowering.as_module(script)
+    weights = runtime.read_params(module, params)
+    types = _types(weights)
+    if (key := program_key(module, target, types)) is None:
+        return None
+    lower = partial(_check_and_lower, script, target, types, "planned")
+    linked: CompiledModule = link(key, lower, target, weights)
+    return linked
+
+
+def _checked(script: Script) -> ir.IRModule:
+    """A script in which the analyses find no error, as a module."""
+    from tvmscript import lowering
 
     if errors := [each for each in analyse(script) if each.severity == "error"]:
         raise ScriptError(errors)
-    module = lowering.as_module(script)
-    return module, runtime.read_params(module, params)
+    return lowering.as_module(script)
+
+
+def _types(weights: Mapping[str, Array]) -> dict[str, ir.TensorType]:
+    from tvmscript import runtime
+
+    return {name: runtime.type_of_array(array) for name, array in weights.items()}
+
+
+def _check_and_lower(
+    script: Script, target: Target, weights: Mapping[str, ir.TensorType], stage: str
+) -> Program:
+    from tvmscript import lowering
+
+    return lowering.lower(_checked(script), target, weights, lowering.Stage[stage.upper()])
 
 
 def _lower(
@@ -129,6 +164,5 @@ def _lower(
 ) -> tuple[Program, dict[str, Array]]:
     from tvmscript import lowering, runtime
 
-    module, weights = _checked(script, params)
-    types = {name: runtime.type_of_array(array) for name, array in weights.items()}
-    return lowering.lower(module, target, types, lowering.Stage[stage.upper()]), weights
+    weights = runtime.read_params(lowering.as_module(script), params)
+    return _check_and_lower(script, target, _types(weights), stage), weights

@@ -1,22 +1,34 @@
 """The `llvm` target kind, and the functions through which the core reaches this backend."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tvmscript import Target, ir, register_global_func, register_target_kind
+from tvmscript import Target, cache, ir, register_global_func, register_target_kind
 from tvmscript.lowering import Graph, Program
 from tvmscript.runtime import Array, CompiledModule, Kernels
 from tvmscript_llvm.codegen import generate
 from tvmscript_llvm.embedding import (
+    Image,
     LinkedModule,
+    compile_image,
+    decode,
+    encode,
     load_code,
     load_library,
+    missing_externs,
     program_constants,
     wrap_kernels,
 )
 from tvmscript_llvm.export import Contents, check_export, write_export
-from tvmscript_llvm.native import Machine, assembly, describe_machine, module_header
+from tvmscript_llvm.native import (
+    Machine,
+    assembly,
+    code_key,
+    describe_machine,
+    module_header,
+    reusing_support,
+)
 from tvmscript_llvm.schedule import arrange, schedule
 
 # Targets that were written for TVM may carry these.
@@ -56,6 +68,7 @@ def register() -> None:
     register_global_func("target.emit.llvm", _emit)
     register_global_func("target.build.llvm", _build)
     register_global_func("target.link.llvm", _link)
+    register_global_func("target.cached.llvm", _link_cached)
     register_global_func("target.export.llvm", _export)
     register_global_func("target.load.llvm", load_library)
 
@@ -101,10 +114,28 @@ def _build(module: ir.IRModule, target: Target) -> Kernels:
     return wrap_kernels(module, code, library)
 
 
+def _image(program: Program, machine: Machine) -> Image:
+    code = generate(schedule(program.module, machine), machine, program)
+    return compile_image(program, code, machine)
+
+
 def _link(program: Program, target: Target, params: Mapping[str, Array]) -> CompiledModule:
     machine = _machine(target.attrs)
-    code = generate(schedule(program.module, machine), machine, program)
-    return LinkedModule(program, code, machine, params)
+    return LinkedModule(_image(program, machine), machine, params, lambda: program)
+
+
+def _link_cached(
+    program_key: str, lower: Callable[[], Program], target: Target, params: Mapping[str, Array]
+) -> CompiledModule:
+    machine = _machine(target.attrs)
+    parts = cache.read(key := code_key(program_key, machine))
+    image = None if parts is None else decode(parts)
+    # An entry has no spans, so it takes the compiler to say where a missing function is called.
+    if image is None or missing_externs(image.code):
+        image = _image(lower(), machine)
+        cache.write(key, encode(image))
+    with reusing_support():
+        return LinkedModule(image, machine, params, lower)
 
 
 def _export(program: Program, target: Target, params: Mapping[str, Array], path: Path) -> None:

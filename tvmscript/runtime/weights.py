@@ -31,13 +31,14 @@ def type_of_array(array: Array) -> ir.TensorType:
 
 
 def _check(name: str, ty: ir.Type, array: Array) -> None:
-    problem = (
-        f"`{name}` should be {ty.script()}, but has shape {array.shape} and dtype {array.dtype}"
-    )
+    def problem() -> str:  # Only when needed, since the printer is slow to import.
+        given = f"shape {array.shape} and dtype {array.dtype}"
+        return f"`{name}` should be {ty.script()}, but has {given}"
+
     if not isinstance(ty, ir.TensorType) or array.dtype.name not in ir.dtypes.NUMERIC:
-        raise TypeError(problem)
+        raise TypeError(problem())
     if ty.dtype not in (None, array.dtype.name):
-        raise TypeError(problem)
+        raise TypeError(problem())
     sizes = zip(ty.shape or (), array.shape, strict=False)
     if ty.ndim not in (-1, array.ndim) or any(ir.static(s) not in (None, n) for s, n in sizes):
-        raise ValueError(problem)
+        raise ValueError(problem())

@@ -1,14 +1,20 @@
 """Running generated code inside Python."""
 
 from tvmscript_llvm.embedding.bridge import runtime_addresses
-from tvmscript_llvm.embedding.kernels import load_code, wrap_kernels
+from tvmscript_llvm.embedding.image import Image, compile_image, decode, encode
+from tvmscript_llvm.embedding.kernels import load_code, missing_externs, wrap_kernels
 from tvmscript_llvm.embedding.linked import LinkedModule, program_constants
 from tvmscript_llvm.embedding.loaded import load_library
 
 __all__ = [
+    "Image",
     "LinkedModule",
+    "compile_image",
+    "decode",
+    "encode",
     "load_code",
     "load_library",
+    "missing_externs",
     "program_constants",
     "runtime_addresses",
     "wrap_kernels",

@@ -17,12 +17,22 @@ _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p)
 
 
 def load_code(code: Code, machine: Machine, symbols: Sequence[str]) -> Library:
-    """Compile generated code into this process, which must have the C functions that it calls."""
-    for name, span in code.externs.items():
-        if not hasattr(ctypes.CDLL(None), name):
-            advice = "load its library first, with `ctypes.CDLL(path, ctypes.RTLD_GLOBAL)`"
-            raise NOT_COMPILED.error(f"this process has no C function `{name}`", span, help=advice)
+    """Compile generated code into this process."""
+    require_externs(code)
     return Library(code.text, machine, symbols, runtime_addresses())
+
+
+def missing_externs(code: Code) -> list[str]:
+    """The C functions that some code calls, and this process does not have."""
+    return [name for name in code.externs if not hasattr(ctypes.CDLL(None), name)]
+
+
+def require_externs(code: Code) -> None:
+    """Raise unless this process has the C functions that some code calls."""
+    for name in missing_externs(code):
+        advice = "load its library first, with `ctypes.CDLL(path, ctypes.RTLD_GLOBAL)`"
+        problem = f"this process has no C function `{name}`"
+        raise NOT_COMPILED.error(problem, code.externs[name], help=advice)
 
 
 def wrap_kernels(module: ir.IRModule, code: Code, library: Library) -> Kernels:

@@ -1,17 +1,17 @@
 """A whole program, host and kernels, as native code in this process."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 
-from tvmscript import ir
-from tvmscript.lowering import Program, host
+from tvmscript.lowering import Program
 from tvmscript.runtime import Array, CompiledModule, Kernels, load_constants
-from tvmscript_llvm.codegen import CONSTANTS, IDLE_WORKSPACE, Code
-from tvmscript_llvm.embedding.bridge import service
+from tvmscript_llvm.codegen import CONSTANTS, IDLE_WORKSPACE
+from tvmscript_llvm.embedding.bridge import runtime_addresses, service
 from tvmscript_llvm.embedding.fast_call import python_function
-from tvmscript_llvm.embedding.kernels import load_code, wrap_kernels
+from tvmscript_llvm.embedding.image import Image
+from tvmscript_llvm.embedding.kernels import wrap_kernels
 from tvmscript_llvm.export import Contents, write_export
 from tvmscript_llvm.native import Library, Machine
 
@@ -34,22 +34,30 @@ class _Loaded:
 
 
 class LinkedModule(CompiledModule):
+    """An image with its weights. `lower` gives the whole program, for an export's C header."""
+
     def __init__(
-        self, program: Program, code: Code, machine: Machine, params: Mapping[str, Array]
+        self,
+        image: Image,
+        machine: Machine,
+        params: Mapping[str, Array],
+        lower: Callable[[], Program],
     ) -> None:
+        program, code = image.program, image.code
         symbols = [*code.entry_points.values(), *code.routines.values(), CONSTANTS, IDLE_WORKSPACE]
-        library = load_code(code, machine, symbols)
+        library = Library(image.object_code, machine, symbols, runtime_addresses())
         constants = program_constants(program, wrap_kernels(program.module, code, library), params)
         loaded = _Loaded(library, constants)
-        self._contents = Contents(program, code, machine, constants)
-        if _passes_functions(program):
+        self._image, self._machine, self._constants, self._lower = image, machine, constants, lower
+        if image.passes_functions:
             _never_unloaded.append(loaded)
         super().__init__(
             {n: python_function(n, library.address(s), loaded) for n, s in code.routines.items()}
         )
 
     def export(self, path: str | PathLike[str]) -> None:
-        write_export(Path(path), self._contents)
+        code = self._image.whole_code()
+        write_export(Path(path), Contents(self._lower(), code, self._machine, self._constants))
 
 
 def program_constants(
@@ -57,11 +65,3 @@ def program_constants(
 ) -> list[Array]:
     """The constants of all segments, in the order in which generated code lists them."""
     return [a for each in program.segments.values() for a in load_constants(each, kernels, params)]
-
-
-def _passes_functions(program: Program) -> bool:
-    """Whether the program makes function objects, which anyone may then keep."""
-    routines = list(program.routines.values())
-    results = [block.result for block in ir.find(routines, host.Block)]
-    arguments = [call.args for call in ir.find(routines, host.Invoke)]
-    return bool(ir.find((results, arguments), host.Closure))

@@ -10,7 +10,8 @@ import llvmlite.binding as llvm
 
 from .machine import Machine, describe_machine
 from .pool import PARALLEL_FOR, pool_ir
-from .probe import target_machine
+from .probe import initialize, target_machine
+from .reuse import ObjectCode, support_object
 
 _POOL_LOCK = threading.Lock()
 
@@ -43,8 +44,16 @@ def object_file(modules: Sequence[str], machine: Machine, exports: Sequence[str]
         return bytes(generator.emit_object(module))
 
 
+def compile_object(ir: str, machine: Machine) -> ObjectCode:
+    """IR with no `target` lines, compiled for a `Library`."""
+    _require_runnable(machine)
+    with _optimized(ir, machine) as (module, generator):
+        calls = _external_functions(module)
+        return ObjectCode(generator.emit_object(module), calls)
+
+
 class Library:
-    """IR with no `target` lines, compiled and loaded. The code lives as long as this object.
+    """IR with no `target` lines, or its object code, loaded. It lives as long as this object.
 
     The IR may call the thread pool, `imports` and any function that the process exports. Raises
     `ValueError` if this CPU cannot run the machine's code or a called function exists nowhere,
@@ -53,26 +62,21 @@ class Library:
 
     def __init__(
         self,
-        ir: str,
+        code: str | ObjectCode,
         machine: Machine,
         symbols: Sequence[str],
         imports: Mapping[str, int] | None = None,
     ) -> None:
-        if not machine.runs_here():
-            raise ValueError(
-                f"code for the CPU '{machine.cpu}' on '{machine.triple}' cannot run on this "
-                "machine, but `tvmscript.export` and `tvmscript build` can write it to a file"
-            )
-        builder = llvm.JITLibraryBuilder()
-        with _optimized(ir, machine) as (module, generator):
-            for name in _external_functions(module):
-                if name == PARALLEL_FOR:
-                    builder.import_symbol(name, _pool_address())
-                elif imports and name in imports:
-                    builder.import_symbol(name, imports[name])
-                elif not _process_exports(name):
-                    raise ValueError(f"the external function '{name}' is not in this process")
-            builder.add_object_img(generator.emit_object(module))
+        _require_runnable(machine)
+        data, calls = compile_object(code, machine) if isinstance(code, str) else code
+        builder = llvm.JITLibraryBuilder().add_object_img(data)
+        for name in calls:
+            if name == PARALLEL_FOR:
+                builder.import_symbol(name, _pool_address())
+            elif imports and name in imports:
+                builder.import_symbol(name, imports[name])
+            elif not _process_exports(name):
+                raise ValueError(f"the external function '{name}' is not in this process")
         self._code = _link(builder, symbols)
 
     def address(self, symbol: str) -> int:
@@ -84,9 +88,17 @@ def permanent_library(
     ir: str, machine: Machine, symbols: Sequence[str], imports: Mapping[str, int] | None = None
 ) -> Library:
     """A library that stays loaded until the process is gone."""
-    library = Library(ir, machine, symbols, imports)
+    library = Library(support_object(ir, machine, compile_object), machine, symbols, imports)
     library._code.detach()
     return library
+
+
+def _require_runnable(machine: Machine) -> None:
+    if not machine.runs_here():
+        raise ValueError(
+            f"code for the CPU '{machine.cpu}' on '{machine.triple}' cannot run on this "
+            "machine, but `tvmscript.export` and `tvmscript build` can write it to a file"
+        )
 
 
 @contextmanager
@@ -138,6 +150,7 @@ def _process_exports(name: str) -> bool:
 
 
 def _link(builder: llvm.JITLibraryBuilder, symbols: Sequence[str]) -> llvm.ResourceTracker:
+    initialize()
     builder.add_current_process()
     for symbol in symbols:
         builder.export_symbol(symbol)
@@ -154,10 +167,14 @@ def _pool_address() -> int:
 @functools.cache
 def _load_pool() -> int:
     host = describe_machine()
-    # The pool waits on memory, not on instructions, so the fastest code generator will do.
-    generator = target_machine(host.triple, host.cpu, host.features, level=0)
-    with _parsed(pool_ir(host), host) as module:
-        code = generator.emit_object(module)
+    code = support_object(pool_ir(host), host, _compile_pool).data
     pool = _link(llvm.JITLibraryBuilder().add_object_img(code), [PARALLEL_FOR])
     pool.detach()  # Workers run this code until the process is gone, so it is never unloaded.
     return int(pool[PARALLEL_FOR])
+
+
+def _compile_pool(ir: str, host: Machine) -> ObjectCode:
+    # The pool waits on memory, not on instructions, so the fastest code generator will do.
+    generator = target_machine(host.triple, host.cpu, host.features, level=0)
+    with _parsed(ir, host) as module:
+        return ObjectCode(generator.emit_object(module), _external_functions(module))

@@ -19,14 +19,15 @@ define <4 x float> @trial(<4 x float> %x) {
 
 
 @functools.cache
-def _initialize() -> None:
+def initialize() -> None:
+    """Have LLVM register its targets."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
 
 
 def target_machine(triple: str, cpu: str, features: str, level: int = 3) -> llvm.TargetMachine:
     """A code generator whose output suits both the JIT and a shared library."""
-    _initialize()
+    initialize()
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu, features, opt=level, reloc="pic", codemodel="small"
     )

@@ -1,0 +1,214 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tvmscript
+from tvmscript import cache, compute, lowering
+from tvmscript.cache import keys, store
+
+NET = """
+@R.function
+def main(
+    x: R.Tensor(("n", 3), "float32"), w: R.Tensor((3, 2), "float32"), b: R.Tensor((1,), "float32")
+):
+    return R.multiply(R.add(R.matmul(x, w), b), R.const([2.0, 3.0], "float32"))
+"""
+X = np.arange(12, dtype="float32").reshape(4, 3)
+
+
+def weights(seed):
+    rng = np.random.default_rng(seed)
+    return {"w": rng.random((3, 2), "float32"), "b": rng.random(1, "float32")}
+
+
+def assert_right(built, params):
+    expected = (X @ params["w"] + params["b"]) * [2, 3]
+    np.testing.assert_allclose(built["main"](X), expected, rtol=1e-5)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    tvmscript.parse(NET)  # The grammar's tables come from the suite's folder.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "tvmscript" / "code"
+
+
+@pytest.fixture
+def lowerings(monkeypatch):
+    """A list that grows whenever a program is lowered."""
+    seen, lower = [], lowering.lower
+    monkeypatch.setattr(lowering, "lower", lambda *args: seen.append(args) or lower(*args))
+    return seen
+
+
+def build(text=NET, target="llvm", filename="net.py", **options):
+    return tvmscript.compile(tvmscript.parse(text, filename=filename), target, **options)
+
+
+def test_a_hit_skips_the_compiler_and_takes_the_new_weights(lowerings, monkeypatch):
+    assert_right(build(params=weights(0)), weights(0))
+    monkeypatch.setattr("tvmscript.compiler.analyse", lambda _: pytest.fail("analysed again"))
+    assert_right(build(params=weights(1)), weights(1))
+    assert len(lowerings) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"text": NET.replace("3.0]", "4.0]")},
+        {"text": "\n" + NET},
+        {"filename": "other.py"},
+        {"target": "llvm -vector-width=64"},
+        {"params": {"w": weights(0)["w"]}},
+        {"cache": False},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_whatever_shapes_the_code_is_in_the_key(lowerings, change):
+    build(params=weights(0))
+    build(**{"params": weights(0), **change})
+    assert len(lowerings) == 2
+
+
+def test_the_shape_of_a_weight_is_in_the_key():
+    text = '@R.function\ndef main(w: R.Tensor(("n",), "float32")):\n    return R.sum(w)\n'
+    for size in (3, 5):
+        assert build(text, params={"w": np.ones(size, "float32")})["main"]() == size
+
+
+def test_programs_from_one_text_differ_by_their_nodes():
+    def key(constant):
+        module = lowering.as_module(tvmscript.parse(NET))
+        changed = tvmscript.ir.rewrite(
+            module,
+            lambda n: constant if isinstance(n, tvmscript.ir.Constant) else None,
+        )
+        return cache.program_key(changed, tvmscript.Target("llvm"), {})
+
+    zeros, again, ones = (
+        tvmscript.ir.Constant(np.full(2, n, "float32").tobytes(), (2,), "float32")
+        for n in (0, 0, 1)
+    )
+    assert key(zeros) == key(again) != key(ones)
+
+
+def test_errors_name_their_place_after_a_hit(lowerings):
+    text = (
+        '@R.function\ndef main(x: R.Tensor((2,), "int32"), w: R.Tensor((2,), "int32")):\n'
+        "    return R.add(x, R.floor_divide(w, w))\n"
+    )
+    build(text, params={"w": np.ones(2, "int32")})
+    with pytest.raises(ZeroDivisionError, match=r"net\.py:3:"):
+        build(text, params={"w": np.zeros(2, "int32")})
+    assert len(lowerings) == 1
+
+
+def test_a_hit_can_be_exported(tmp_path):
+    missed, hit = build(params=weights(0)), build(params=weights(0))
+    for name, built in (("missed", missed), ("hit", hit)):
+        built.export(tmp_path / f"{name}.o")
+    for suffix in ("o", "h"):
+        made = [(tmp_path / f"{name}.{suffix}").read_bytes() for name in ("missed", "hit")]
+        assert made[0] == made[1]
+
+
+def test_a_replaced_compute_rule_is_obeyed():
+    text = '@R.function\ndef main(x: R.Tensor((4, 3), "float32")):\n    return R.negative(x)\n'
+    np.testing.assert_array_equal(build(text)["main"](X), -X)
+    op = tvmscript.get_op("relax.negative")
+    ours = op.get_attr("compute")
+    try:
+        for factor in (2.0, 3.0):
+
+            def rule(out, attrs, x, factor=factor):
+                return compute.tabulate(out.shape, lambda i, j: x[i, j] * factor)
+
+            op.reset_attr("compute").set_attr("compute", rule)
+            np.testing.assert_array_equal(build(text)["main"](X), X * factor)
+    finally:
+        op.reset_attr("compute").set_attr("compute", ours)
+
+
+def test_a_rule_for_a_scalar_operator_that_our_rules_call_is_obeyed():
+    text = '@R.function\ndef main(x: R.Tensor((4, 3), "float32")):\n    return R.cos(x)\n'
+    build(text)
+    op = tvmscript.get_op("tirx.cos").set_attr("compute", lambda out, attrs, x: x + x)
+    try:
+        np.testing.assert_array_equal(build(text)["main"](X), 2 * X)
+    finally:
+        op.reset_attr("compute")
+
+
+@pytest.mark.parametrize("damage", [lambda d: b"", lambda d: d[:-9], lambda d: d[:99] + d[:98:-1]])
+def test_a_damaged_entry_is_rebuilt(folder, lowerings, damage):
+    build(params=weights(0))
+    for path in folder.iterdir():
+        path.write_bytes(damage(path.read_bytes()))
+    for _ in range(2):
+        assert_right(build(params=weights(0)), weights(0))
+    assert len(lowerings) == 2
+
+
+def test_a_folder_that_cannot_be_made_is_ignored(folder):
+    folder.parent.write_text("a file")
+    assert_right(build(params=weights(0)), weights(0))
+
+
+def test_without_the_cache_nothing_is_written(folder):
+    build(cache=False)
+    assert not folder.exists()
+
+
+def test_the_entry_that_was_used_longest_ago_goes_first(folder, monkeypatch):
+    monkeypatch.setattr(store, "MOST_BYTES", 3500)
+    for age, key in enumerate("abc"):
+        cache.write(key, [bytes(1000)])
+        os.utime(folder / key, (age, age))
+    cache.read("a")
+    cache.write("d", [bytes(1000)])
+    cache.write("huge", [bytes(4000)])
+    assert sorted(path.name for path in folder.iterdir()) == ["a", "c", "d"]
+
+
+def test_concurrent_writers_leave_whole_entries(folder):
+    versions = [[bytes([n]) * 100_000, b"", bytes([n])] for n in range(4)]
+
+    def write_and_read(turn):
+        cache.write("key", versions[turn % 4])
+        return cache.read("key")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(parts in versions for parts in pool.map(write_and_read, range(100)))
+    assert [path.name for path in folder.iterdir()] == ["key"]
+
+
+def test_an_edit_changes_the_version(tmp_path):
+    version, path = cache.sources_key.__wrapped__, tmp_path / "inner" / "rule.py"
+    path.parent.mkdir()
+    path.write_text("1")
+    os.utime(path, (1, 1))
+    before = version(str(tmp_path))
+    assert version(str(tmp_path)) == before
+    os.utime(path, (2, 2))
+    assert version(str(tmp_path)) != before
+    # This process may have imported a file that was edited since it began in either state.
+    os.utime(path, ns=(keys._IMPORTED_AT + 10**6,) * 2)
+    assert version(str(tmp_path)) != version(str(tmp_path))
+
+
+def test_another_process_compiles_nothing():
+    program = """
+import sys, llvmlite.binding, numpy, tvmscript
+if sys.argv[1] == "hit":
+    llvmlite.binding.parse_assembly = None
+text = '@R.function\\ndef main(x: R.Tensor((999, 999), "float32")):\\n    return R.exp(x)'
+built = tvmscript.compile(tvmscript.parse(text), "llvm -num-cores=2")
+print(built["main"](numpy.zeros((999, 999), "float32")).sum())
+"""
+    for turn in ("miss", "hit"):
+        ran = subprocess.run([sys.executable, "-c", program, turn], capture_output=True, text=True)
+        assert (ran.stderr, ran.stdout) == ("", "998001.0\n")

@@ -1,0 +1,98 @@
+"""Keys that change whenever the code that they stand for could."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from functools import cache, partial
+from hashlib import sha256
+
+from tvmscript import ir
+from tvmscript.diagnostics import Source, Span
+from tvmscript.registry import Target, find_op, get_op, list_ops
+
+_CORE = os.path.dirname(os.path.dirname(__file__))
+_IMPORTED_AT = time.time_ns()
+_PLAIN = (type(None), int, float, str, Enum)
+
+
+def digest(*values: object) -> str:
+    """A key for values that their `repr` describes in full."""
+    return sha256(ascii(values).encode()).hexdigest()
+
+
+def program_key(
+    module: ir.IRModule, target: Target, weights: Mapping[str, ir.TensorType]
+) -> str | None:
+    """The key of a lowered program. There is none if code that is not ours has a say in it."""
+    words = _describe((module, dict(sorted(weights.items()))))
+    if words is None:
+        return None
+    nodes = (each for each in ir.walk(module) if isinstance(each, (ir.Call, ir.PrimCall)))
+    used = {call.op for call in nodes if isinstance(call.op, str)}
+    # Our own compute rules call our scalar operators, to which a plug-in may give rules too.
+    scalar = (n for n in list_ops("tirx.") if any(map(_is_ours, get_op(n).relations.values())))
+    rules = []
+    for name in sorted({*used, *scalar}):
+        if (op := find_op(name)) is None:
+            return None
+        rule = op.get_attr("compute")
+        if not all(each is None or _is_ours(each) for each in (rule, *op.relations.values())):
+            return None
+        rules.append((name, getattr(rule, "__qualname__", None), op.get_attr("FPurity")))
+    return digest(sources_key(_CORE), str(target), words, rules)
+
+
+@cache
+def sources_key(package: str) -> str:
+    """A key for the version of the package in a folder, which every edit of a file changes."""
+    files = sorted(_files(package))
+    now = time.time_ns()
+    # After an edit, this process may be running either version. So its entries are its own.
+    is_edited = any(_IMPORTED_AT < changed < now for _, _, changed in files)
+    return digest(files, os.urandom(16) if is_edited else None)
+
+
+def _files(folder: str) -> Iterator[tuple[str, int, int]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_file():
+                yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
+            elif entry.is_dir() and entry.name != "__pycache__":
+                yield from _files(entry.path)
+
+
+def _is_ours(function: object) -> bool:
+    plain = function.func if isinstance(function, partial) else function
+    return str(getattr(plain, "__module__", "")).startswith("tvmscript.")
+
+
+def _describe(tree: object) -> list[object] | None:
+    """All of a tree, with its names and spans, as a flat list; None if it holds a foreign value."""
+    words: list[object] = []
+    numbers: dict[ir.Node | Source, int] = {}
+    pending = [tree]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, _PLAIN):
+            words.append(item)
+        elif isinstance(item, (ir.Node, Source)) and item in numbers:
+            words.append((numbers[item],))
+        elif isinstance(item, ir.Node):
+            numbers[item] = len(numbers)
+            words.append((type(item).__name__,))
+            pending += [getattr(item, name) for name in ("span", *item.field_names)]
+        elif isinstance(item, Span):
+            words.append((item.start, item.end))
+            pending.append(item.source)
+        elif isinstance(item, Source):
+            numbers[item] = len(numbers)
+            words.append((item.filename, item.text))
+        elif isinstance(item, (tuple, list, dict)):
+            words.append((type(item).__name__, len(item)))
+            pending += item.items() if isinstance(item, dict) else item
+        elif isinstance(item, bytes):
+            words.append(sha256(item).digest())
+        else:
+            return None
+    return words
