@@ -1,4 +1,4 @@
-"""What `print`, `build` and `run` share: the script, its weights and the library's errors."""
+"""What the commands that compile share: the script, its weights and the library's errors."""
 
 from __future__ import annotations
 

@@ -13,6 +13,7 @@ _EXAMPLES = """\
 examples:
   tvmscript check net.py
   tvmscript run net.py --input x=x.npy --params weights.npz -o out.npz
+  tvmscript bench net.py --params weights.npz --profile
   tvmscript print net.py --stage fused
   tvmscript build net.py --emit asm -o net.s
 
@@ -73,8 +74,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
-    for add in (_add_check, _add_explain, _add_print, _add_build, _add_run, _add_registries):
+    for add in (_add_check, _add_explain, _add_print, _add_build, _add_run, _add_bench):
         add(commands)
+    _add_registries(commands)
     options = parser.parse_args(argv)
     if options.command is None:
         parser.error(f"a command is needed: {', '.join(commands.choices)}")
@@ -183,6 +185,23 @@ def _add_run(commands: Any) -> None:
         "What is not given is filled with seeded random data.\n"
         "The results of a TIR function are the buffers that it writes.",
     )
+    _add_call(parser)
+
+
+def _add_bench(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "bench",
+        "compile one function and time its calls",
+        ["net.py --params weights.npz --dim n=197", "net.py --params weights.npz --profile"],
+        "What is not given is filled with seeded random data.\n"
+        "Weights that are not in --params are packed again in every call.",
+    )
+    _add_call(parser)
+    parser.add_argument("--profile", action="store_true", help="also time each kernel")
+
+
+def _add_call(parser: argparse.ArgumentParser) -> None:
     _add_script(parser)
     add = parser.add_argument
     add("--entry", metavar="NAME", help="the function (default: main, or the only public one)")
@@ -206,6 +225,7 @@ def _add_run(commands: Any) -> None:
         help="the value of a symbolic size; repeatable",
     )
     add("--seed", type=_natural, default=0, help="the seed of the random data (default: 0)")
+    add("--no-cache", dest="cache", action="store_false", help="neither reuse nor keep the code")
     add(
         "-o",
         "--output",

@@ -1,0 +1,30 @@
+"""Timing calls in a steady loop."""
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+WARM_UP_SECONDS = 0.1
+TIMED_SECONDS = 1.0
+_FEWEST_ROUNDS = 3
+
+
+def time_in_turn(calls: Sequence[Callable[[], object]]) -> list[list[float]]:
+    """The seconds that each call took in each round, after rounds that are not counted.
+
+    A round makes all calls in order, so each finds the CPU's caches as the one before left them.
+    """
+    _rounds(calls, WARM_UP_SECONDS, 1)
+    return _rounds(calls, TIMED_SECONDS, _FEWEST_ROUNDS)
+
+
+def _rounds(
+    calls: Sequence[Callable[[], object]], seconds: float, fewest: int
+) -> list[list[float]]:
+    times: list[list[float]] = [[] for _ in calls]
+    stop = perf_counter() + seconds
+    while times and (len(times[0]) < fewest or perf_counter() < stop):
+        for call, taken in zip(calls, times, strict=True):
+            start = perf_counter()
+            call()
+            taken.append(perf_counter() - start)
+    return times
