@@ -14,7 +14,7 @@ from tvmscript.runtime import numpy_dtype
 DTYPES = [*["float32"] * 4, "float64", "float16", "bfloat16"]
 DTYPES += ["int32", "int32", "int64", "int8", "uint8", "int16", "uint32"]
 SIZES = [1, 2, 3, 5, 7, 9, 13, 17, 19, 33, 37]
-MOST_POINTS = 1500
+MOST_POINTS = 4000
 
 
 def nested(headers, lines):
@@ -159,7 +159,12 @@ class Nests:
         axes, style = spatial | reduced, self.pick(["plain", "block", "scheduled", "scheduled"])
         name, places = self.target(spatial)
         out = f"{name}[{', '.join(places)}]"
-        term, start = self.value(axes, self.pick([1, 1, 2])), self.value(spatial, 0)
+        if reduced and self.chance(0.5):
+            # A contraction, which backends schedule with most effort.
+            term = f"{self.load(axes)} * {self.load(axes)}"
+        else:
+            term = self.value(axes, self.pick([1, 1, 2]))
+        start = self.value(spatial, 0)
         updates = [f"T.max({out}, {term})", f"T.min({out}, {term})"]
         # A long sum of 16-bit floats is not exact.
         updates += [] if self.is_half and reduced else [f"{out} + {term}"] * 5

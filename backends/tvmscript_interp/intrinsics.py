@@ -26,7 +26,7 @@ MATH: dict[str, Callable[..., Number]] = {
     "erf": lambda x: np.vectorize(math.erf, [np.float64])(x)[()],
     "round": np.rint,
     "nearbyint": np.rint,
-    "ldexp": lambda x, y: x * np.exp2(y),
+    "ldexp": lambda x, y: np.ldexp(x * np.exp2(y % 1), np.clip(y // 1, -4096, 4096).astype(int)),
     "fma": lambda x, y, z: x.astype(np.longdouble) * y + z,
 }
 """Functions of float64s, whose results are then rounded to the dtype of the call."""

@@ -58,6 +58,8 @@ def test_an_operator_fails_at_its_line(body, error):
         ("float64", 1 + 2**-8 + 2**-40, 'T.Cast("bfloat16", x)', 1 + 2**-7),
         ("float32", np.nan, "T.max(x, T.float32(1))", 1),
         ("float32", 2.5, "T.round(x)", 2),
+        ("float64", 2.0**-1000, "T.ldexp(x, T.float64(1500))", 2.0**500),
+        ("float16", 1, "T.nextafter(x, T.float16(2))", 1 + 2**-10),
         ("float32", 2.5, 'T.call_llvm_pure_intrin("float32", "llvm.round", x)', 3),
         ("float32", 27, 'T.call_pure_extern("float32", "cbrtf", x)', 3),
         ("float32", 1, 'T.popcount(T.reinterpret("int32", x))', 7),
