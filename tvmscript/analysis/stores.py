@@ -23,12 +23,20 @@ def lossy_stores(nodes: Sequence[ir.Node]) -> Iterator[Diagnostic]:
                 yield _finding(store, cast, loss)
 
 
-def lossy_constant(value: ir.FloatImm, buffer: ir.Buffer, span: Span | None) -> list[Diagnostic]:
+def lossy_constant(
+    constant: ir.IntImm | ir.FloatImm, buffer: ir.Buffer, span: Span | None
+) -> list[Diagnostic]:
     """The finding about a store of a constant. Its cast is folded, so the IR cannot show it."""
-    if dtypes.is_float(buffer.dtype) or value.value.is_integer() or not math.isfinite(value.value):
+    value, dtype = constant.value, dtypes.element(buffer.dtype)
+    if dtype == "bool" or not dtypes.is_integer(dtype) or not math.isfinite(value):
         return []
-    message = f"storing {value.value} in `{buffer.name}`, which holds {buffer.dtype}, "
-    return [LOSSY_STORE.diagnostic(message + "drops the fraction", span)]
+    # A bit pattern may be written with either sign, as -1 for a uint8 or 0xFF for an int8.
+    fits = -(2 ** (dtypes.bits(dtype) - 1)) <= value < 2 ** dtypes.bits(dtype)
+    if fits and value == int(value):
+        return []
+    loss = "drops the fraction" if fits else "drops the high bits"
+    message = f"storing {value} in `{buffer.name}`, which holds {buffer.dtype}, {loss}"
+    return [LOSSY_STORE.diagnostic(message, span)]
 
 
 def _loss(cast: ir.Cast) -> str | None:

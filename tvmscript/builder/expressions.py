@@ -145,7 +145,9 @@ def tuple_item(value: ir.Expr, index: int, span: Span | None) -> ir.TupleGetItem
     if isinstance(ty, ir.IncompleteType):
         return ir.TupleGetItem(value, index, ir.IncompleteType(), span=span)
     if not isinstance(ty, ir.TupleType):
-        raise BAD_ITEM.error(f"only a tuple can be indexed, and this is {relations.show(ty)}", span)
+        message = f"only a tuple can be indexed, and this is {relations.show(ty)}"
+        advice = "write `R.take` or `R.strided_slice`" if isinstance(ty, ir.TensorType) else None
+        raise BAD_ITEM.error(message, span, help=advice)
     count = len(ty.fields)
     if not -count <= index < count:
         raise BAD_ITEM.error(f"a tuple of {count} has no item {index}", span)

@@ -28,6 +28,7 @@ from tvmscript.parser.values import (
     describe,
     wrong_value,
 )
+from tvmscript.registry import find_op
 
 UNDEFINED_NAME = Rule(
     "E0110", "undefined-name", "A name is bound before its use, in the script or around it."
@@ -172,6 +173,8 @@ def attribute(cx: Context, value: object, name: str) -> object:
     if name in known:
         return known[name](value)
     message = f"{describe(value)} has no attribute `{name}`"
+    if isinstance(value, (ir.Var, ir.Call)) and find_op(f"relax.{name}"):
+        raise NO_ATTRIBUTE.error(message, help=f"call `R.{name}` with it as the first argument")
     raise NO_ATTRIBUTE.error(message, help=did_you_mean(name, known))
 
 

@@ -64,6 +64,8 @@ class Context:
         self.sizes: dict[str, ir.PrimVar] = {}
         self.doubtful: set[str] = set()
         """Names of sizes that a failed statement might have bound. They are as good as poisoned."""
+        self.may_lack_infos = False
+        """Whether a statement of the module failed that might have set its global infos."""
         self.prim_func: PrimFuncFrame | None = None
         self._call_depth = 0
         self._calls = 0

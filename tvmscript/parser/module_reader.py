@@ -82,6 +82,7 @@ class ModuleReader:
                     raise NOT_SCRIPT.error("this kind of statement has no meaning in a module")
         except Exception as error:
             cx.report(error, statement)
+            cx.may_lack_infos |= isinstance(statement, (nodes.ExprStmt, nodes.ErrorStmt))
             for name in bound_names(statement):
                 self._names[name] = None
                 self._broken.add(name)
@@ -140,7 +141,7 @@ class ModuleReader:
 
     def _context(self) -> Evaluator:
         cx = Evaluator(self._host, self._builder, self._cx.findings, self._members)
-        cx.class_names = self._cx.names
+        cx.class_names, cx.may_lack_infos = self._cx.names, self._cx.may_lack_infos
         return cx
 
     def _reading_order(self) -> list[str]:

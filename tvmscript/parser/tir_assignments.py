@@ -129,7 +129,7 @@ class AssignmentReader(BodyReader):
     def _write(self, buffer: ir.Buffer, indices: Sequence[ir.Scalar], value: object) -> None:
         stored = self.cx.scalar(value)
         self.builder.store(buffer, indices, stored)
-        if isinstance(stored, ir.FloatImm):
+        if isinstance(stored, (ir.IntImm, ir.FloatImm)) and stored.dtype != buffer.dtype:
             self.cx.host.analyses.append(partial(lossy_constant, stored, buffer, self.builder.loc))
 
     def _remap(self, target: nodes.Expression, remap: Remap) -> None:

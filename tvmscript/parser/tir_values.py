@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from tvmscript import ir
 from tvmscript.arith import Analyzer
 from tvmscript.builder import BodyFrame, region
+from tvmscript.ir.records import record
 from tvmscript.parser.context import Context
 from tvmscript.parser.errors import BAD_VALUE
 from tvmscript.parser.values import Unnamed, Word, expect
 
 
-@dataclass(slots=True, eq=False)
+@record
 class NewVariable(Unnamed):
     """`T.int32()` or `T.handle("int8")`: a variable once it is named, and else its type."""
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from tvmscript import ir
 from tvmscript.builder import ForFrame
 from tvmscript.diagnostics import ScriptError
+from tvmscript.ir.records import Frozen, record
 from tvmscript.parser.errors import BAD_VALUE, unsupported
 from tvmscript.relations import show
 
@@ -19,8 +20,8 @@ UNKNOWN = object()
 """The value of a name that the file binds to something that cannot be evaluated."""
 
 
-@dataclass(slots=True, eq=False)
-class Namespace:
+@record
+class Namespace(Frozen):
     """A dotted prefix, such as `R.nn`, under its usual alias."""
 
     path: str
@@ -69,16 +70,16 @@ class Custom(Word):
         return NotImplemented
 
 
-@dataclass(slots=True, eq=False)
-class Members:
+@record
+class Members(Frozen):
     """The module being read. `find` gives what calls one of its functions."""
 
     names: Collection[str]
     find: Callable[[str], ir.GlobalVar]
 
 
-@dataclass(slots=True, eq=False)
-class Decorator:
+@record
+class Decorator(Frozen):
     """`R.function(...)` or its like, with its options."""
 
     path: str
@@ -90,67 +91,67 @@ class Decorator:
     persistent: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class Unnamed:
+@record
+class Unnamed(Frozen):
     """A declaration that waits for its name, as `T.alloc_buffer(...)` does."""
 
     declare: Callable[[str], object]
 
 
-@dataclass(slots=True, eq=False)
-class Remap:
+@record
+class Remap(Frozen):
     """`T.axis.remap(...)`, which waits for the names of its axes."""
 
     kinds: str
     loop_vars: list[ir.PrimExpr]
 
 
-@dataclass(slots=True, eq=False)
-class MatchCast:
+@record
+class MatchCast(Frozen):
     """`R.match_cast(...)`, which waits for its variable."""
 
     value: object
     ty: ir.Type
 
 
-@dataclass(slots=True, eq=False)
-class Loops:
+@record
+class Loops(Frozen):
     """A nest of `depth` loops, which waits for the names of its variables."""
 
     depth: int
     frame: Callable[[Sequence[str]], ForFrame]
 
 
-@dataclass(slots=True, eq=False)
-class Let:
+@record
+class Let(Frozen):
     """The annotation `T.let`, or `T.let[dtype]`."""
 
     dtype: str | None = None
 
 
-@dataclass(slots=True, eq=False)
-class BufferType:
+@record
+class BufferType(Frozen):
     """The annotation `T.Buffer(...)`, as a buffer without a name."""
 
     buffer: ir.Buffer
 
 
-@dataclass(slots=True, eq=False)
-class Mutable:
+@record
+class Mutable(Frozen):
     """A scalar variable of TIR, which lives in a buffer of one element."""
 
     buffer: ir.Buffer
 
 
-@dataclass(slots=True, eq=False)
-class Meta:
+@record
+class Meta(Frozen):
     """`T.meta_var(value)`: assigning it names the value, and builds nothing."""
 
     value: object
 
 
-@dataclass(slots=True, eq=False)
-class Foreign:
+@record
+class Foreign(Frozen):
     """An object from `defines`, of which only the public attributes can be read."""
 
     value: object
@@ -231,6 +232,12 @@ def as_dtype(value: object) -> str:
 _OTHER_DTYPES = re.compile(r"float[468](_.*)?|u?int[124](x.*)?|handle|void")
 
 
+_ATTRIBUTE_KINDS = (
+    int, float, str, ir.PrimExpr, ir.Buffer, ir.BufferRegion, ir.Constant, ir.GlobalVar, ir.Type,
+    ir.TargetSpec, ir.IterVar, ir.Reducer, ir.IndexMap, ir.VDevice, ir.DeviceMesh, ir.Device,
+)  # fmt: skip
+
+
 def as_attrs(value: object) -> dict[str, Any]:
     """A dict of attributes in the IR's form, where lists are tuples."""
     entries = expect(value, dict, "a dict of attributes")
@@ -242,6 +249,6 @@ def _attribute(value: object) -> object:
         return tuple(map(_attribute, value))
     if isinstance(value, dict):
         return as_attrs(value)
-    if value is None or isinstance(value, (int, float, str, ir.Node)):
+    if value is None or isinstance(value, _ATTRIBUTE_KINDS):
         return value
     raise wrong_value("a constant attribute", value)

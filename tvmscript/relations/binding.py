@@ -114,6 +114,8 @@ def _operand(op: Op, name: str, kind: str, value: Any) -> ir.Expr:
             return ir.ExternFunc(value)
         case str() if kind in ("String", "Value", "Field"):
             return ir.StringValue(value)
+        case int() if not _fits(value):
+            raise _bad(op, name, "a number that fits in int64", value)
         case float() if kind.startswith("Scalar") or kind in ("Value", "Field"):
             return ir.const(value, "float64")
         case int() if kind in ("Value", "Field"):
@@ -125,7 +127,13 @@ def _operand(op: Op, name: str, kind: str, value: Any) -> ir.Expr:
     raise _bad(op, name, "a value of the program, such as a tensor", value)
 
 
+def _fits(number: int) -> bool:
+    return -(2**63) <= number < 2**63
+
+
 def _size(op: Op, name: str, size: Any) -> ir.PrimExpr:
+    if type(size) is int and not _fits(size):
+        raise _bad(op, name, "made of numbers that fit in int64", size)
     if type(size) is int or (isinstance(size, ir.PrimExpr) and ir.dtypes.is_integer(size.dtype)):
         return ir.cast(size, ir.dtypes.INDEX)
     raise _bad(op, name, "made of integers", size)

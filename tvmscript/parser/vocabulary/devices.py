@@ -8,7 +8,7 @@ from tvmscript import ir
 from tvmscript.builder import ModuleFrame
 from tvmscript.diagnostics import Rule, did_you_mean
 from tvmscript.parser.context import Context
-from tvmscript.parser.errors import BAD_VALUE
+from tvmscript.parser.errors import BAD_VALUE, Silenced
 from tvmscript.parser.values import as_int, as_sequence, expect
 from tvmscript.parser.vocabulary.scopes import as_target
 from tvmscript.parser.vocabulary.table import word
@@ -45,6 +45,8 @@ def _dummy(cx: Context) -> ir.DummyInfo:
 
 def _infos(cx: Context, key: str, kind: type[_N]) -> list[_N]:
     infos = cx.builder.nearest(ModuleFrame, "a name for a global info").global_infos.get(key, ())
+    if not infos and cx.may_lack_infos:
+        raise Silenced
     return [info for info in infos if isinstance(info, kind)]
 
 
