@@ -59,6 +59,7 @@ def register() -> None:
         )
         .add_attr_option("vector-width", int, doc="Bits in a vector. By default, the CPU's widest.")
         .add_attr_option("check-bounds", bool, doc="Guard each access in the script's own TIR.")
+        .add_attr_option("winograd", bool, default=True, doc="Allow 3x3 filters their fast form.")
         .set_target_canonicalizer(_canonicalize)
         .set_attr("arrange", _arrange)
     )
@@ -92,7 +93,7 @@ def _canonicalize(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _arrange(graph: Graph, target: Target) -> Graph:
-    return arrange(graph, _machine(target.attrs))
+    return arrange(graph, _machine(target.attrs), use_winograd=target.attrs["winograd"])
 
 
 def _schedule(module: ir.IRModule, target: Target) -> ir.IRModule:

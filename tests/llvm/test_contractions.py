@@ -142,3 +142,16 @@ def test_a_plain_loop_that_accumulates_is_tiled_too():
     compile_main(ACCUMULATE)(a, b, c)
     assert_close(c, wanted)
     assert "panels" in tvmscript.lower(tvmscript.parse(ACCUMULATE), stage="scheduled").script()
+
+
+def test_a_three_by_three_filter_over_one_channel():
+    x, w = random(1, 1, 28, 28), random(32, 1, 3, 3)
+    assert_close(run_relax("return R.nn.conv2d(x, w)", weights="w", x=x, w=w), conv2d(x, w))
+
+
+def test_without_winograd_an_infinite_pixel_stays_within_its_windows():
+    x, w = np.ones((1, 64, 26, 26), "float32"), np.ones((64, 64, 3, 3), "float32")
+    x[0, 0, 9, 9] = np.inf
+    target = {"kind": "llvm", "winograd": False}
+    got = run_relax("return R.nn.conv2d(x, w)", weights="w", target=target, x=x, w=w)
+    np.testing.assert_array_equal(got, conv2d(x, w))

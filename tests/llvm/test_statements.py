@@ -128,3 +128,9 @@ def test_check_bounds_guards_views():
     main(random(8), 4)
     with pytest.raises(IndexError, match="`v` does not lie within `A`"):
         main(random(8), 5)
+
+
+def test_ldexp_takes_a_power_that_is_itself_out_of_range():
+    a = np.float64([1e-300, 1500])
+    compile_main(tir_text('A: T.Buffer((2,), "float64")', "A[0] = T.ldexp(A[0], A[1])"))(a)
+    assert a[0] == np.ldexp(1e-300, 1500)

@@ -178,3 +178,56 @@ def test_scalar_parameters_of_each_kind():
     a = np.zeros(4)
     run(params, "A[0] = a\nA[1] = b\nA[2] = c\nA[3] = d", a, 0.5, -3, True, 0.1)
     assert a.tolist() == [0.5, -3, 1, 0.1]
+
+
+def test_a_blocks_buffer_is_private_under_a_condition_too():
+    body = """
+        cell = T.sblock_alloc_buffer((1,))
+        if A[0] == 0:
+            for i in T.parallel(500_000):
+                with T.sblock("count"):
+                    v = T.axis.spatial(500_000, i)
+                    cell[0] = A[v]
+                    for j in range(T.Cast("int32", A[v]) % 2 + 3):
+                        cell[0] += 1
+                    A[v] = cell[0]
+    """
+    a = np.arange(500_000, dtype="float32")
+    compile_main(tir_text("A: T.Buffer((500_000,))", body), {"kind": "llvm", "num-cores": 4})(a)
+    np.testing.assert_array_equal(a, np.arange(500_000) + np.arange(500_000) % 2 + 3)
+
+
+def test_a_blocks_buffer_carries_totals_across_a_reduce_loop():
+    body = """
+        total = T.sblock_alloc_buffer((50_000,))
+        for t in range(3):
+            for i in T.parallel(50_000):
+                with T.sblock("scan"):
+                    vt, vi = T.axis.remap("RS", [t, i])
+                    with T.init():
+                        total[vi] = T.float32(0)
+                    total[vi] += A[vt, vi]
+                    A[vt, vi] = total[vi]
+    """
+    a = random(3, 50_000)
+    run("A: T.Buffer((3, 50_000))", body, a)
+    np.testing.assert_array_equal(a, random(3, 50_000).cumsum(0))
+
+
+def test_and_and_or_guard_their_second_operand():
+    body = """
+        for i in range(11):
+            B[i] = T.Select(A[i] != 0 and 60 // A[i] > 15, 1, 0)
+            B[i] += T.Select(A[i] == 0 or 60 // A[i] > 25, 2, 0)
+    """
+    a, b = np.int32([0, 2, 0, 5, 1, 0, 3, 0, 0, 4, 0]), np.zeros(11, "int32")
+    run('A: T.Buffer((11,), "int32"), B: T.Buffer((11,), "int32")', body, a, b)
+    assert b.tolist() == [2, 3, 2, 0, 3, 2, 1, 2, 2, 0, 2]
+
+
+def test_a_long_chain_of_names():
+    names = "".join(f"    x{n + 1}: T.let = x{n} + 1\n" for n in range(600))
+    body = f"for i in range(9):\n    x0: T.let = B[i]\n{names}    A[i] = x600"
+    a = np.zeros(9, "float32")
+    run("A: T.Buffer((9,)), B: T.Buffer((9,))", body, a, np.ones(9, "float32"))
+    assert a.tolist() == [601] * 9

@@ -158,3 +158,42 @@ def test_a_function_with_its_memory_written_out_runs():
     assert_close(scaled, x * 6)
     np.testing.assert_array_equal(bits, scaled[2:].view("int32"))
     assert nothing is None
+
+
+def test_a_shape_whose_product_wraps_is_refused():
+    main = compile_main("""
+        @R.function
+        def main(x: R.Tensor((4,), "float32"), s: R.Shape(["n", 4]), i: R.Tensor((1,), "int64")):
+            return R.take(R.reshape(x, s), i, axis=0)
+    """)
+    with pytest.raises(MemoryError):
+        main(random(4), (2**62 + 1, 4), np.int64([2**40]))
+    with pytest.raises(tvmscript.ScriptError, match="too large for any memory"):
+        run_relax("return R.sum(R.exp(R.broadcast_to(x, (2**31, 2**31))))", x=random(1))
+
+
+def test_a_callee_may_leave_a_result_unwritten():
+    main = compile_main("""
+        @I.ir_module
+        class Module:
+            @T.prim_func(private=True)
+            def first(A: T.Buffer((4,)), B: T.Buffer((4,)), C: T.Buffer((4,))):
+                for i in range(4):
+                    B[i] = A[i]
+
+            @R.function
+            def main(x: R.Tensor((4,), "float32")):
+                return R.call_tir(Module.first, (x,), out_ty=[x.ty, x.ty])
+    """)
+    copy, unwritten = main(random(4))
+    assert_close(copy, random(4))
+    assert unwritten.shape == (4,)
+
+
+def test_a_long_chain_of_views():
+    step = "x{1} = R.reshape(R.permute_dims(x{0}), (6, 10))\n"
+    wanted = x = random(6, 10)
+    for _ in range(30):
+        wanted = wanted.T.reshape(6, 10)
+    body = "".join(step.format(n, n + 1) for n in range(30)) + "return x30"
+    np.testing.assert_array_equal(run_relax(body, x0=x), wanted)

@@ -121,3 +121,9 @@ def test_a_chain_needs_room_for_two_intermediates(rows):
 def test_an_unknown_stage_is_refused():
     with pytest.raises(ValueError, match="the stages are checked, loops"):
         lowered("return x", "fusd", x=random(2))
+
+
+def test_a_schedule_with_prefetches_parses_again():
+    module = lowered("return R.nn.softmax(x)", "scheduled", x=np.empty((512, 1024), "float32"))
+    assert "llvm.prefetch" in module.script()
+    assert tvmscript.structural_equal(module, tvmscript.parse(module.script()))

@@ -209,3 +209,31 @@ def test_print_and_assert(target, capsys):
         main(np.int32(9))
     assert main(np.int32(4)) == 4
     assert capsys.readouterr().out == "-1 and -2\n9 and 18\n4 and 8\n"
+
+
+def test_an_in_place_call_refuses_a_read_only_array_however_it_arrives(target):
+    cast = 'x = R.match_cast(x, R.Tensor((2, 3), "float32"))\n            before = x * w'
+    text = IN_PLACE.replace("before = x * w", cast).replace(
+        'x: R.Tensor((2, 3), "float32")', "x: R.Tensor"
+    )
+    with pytest.raises(ValueError, match="is written"):
+        compile_main(text, target)(np.frombuffer(X.tobytes(), "float32").reshape(2, 3), Y.copy())
+
+
+def test_work_on_weights_fails_only_where_it_is_reached(target):
+    main = compile_main(
+        """
+        @R.function
+        def main(c: R.Tensor((), "bool"), w: R.Tensor((2,), "int32"), d: R.Tensor((2,), "int32")):
+            if c:
+                y = R.floor_divide(w, d) + w
+            else:
+                y = w + d
+            return R.negative(y)
+        """,
+        target,
+        params={"w": np.int32([4, 6]), "d": np.int32([0, 1])},
+    )
+    assert main(np.False_).tolist() == [-4, -7]
+    with pytest.raises(ZeroDivisionError):
+        main(np.True_)

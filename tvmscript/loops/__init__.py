@@ -14,6 +14,7 @@ from tvmscript.loops.axes import (
 )
 from tvmscript.loops.effects import (
     DIVISIONS,
+    can_fault,
     function_calls,
     has_effects,
     is_plain,
@@ -39,6 +40,7 @@ __all__ = [
     "Reduction",
     "analyzer_for",
     "arithmetic_cost",
+    "can_fault",
     "contractions",
     "estimate",
     "flatten",

@@ -22,6 +22,14 @@ def has_effects(node: ir.Node) -> bool:
     return not isinstance(node.op, str) or get_op(node.op).get_attr("FPurity") is False
 
 
+def can_fault(tree: object) -> bool:
+    """Whether evaluating an expression where the program would not could do harm."""
+    return any(
+        isinstance(node, ir.BufferLoad) or may_divide_by_zero(node) or has_effects(node)
+        for node in ir.walk(tree)
+    )
+
+
 def view_roots(tree: object) -> dict[ir.Buffer, ir.Buffer]:
     """For each view that a tree declares over a buffer, the buffer that owns its memory."""
     roots: dict[ir.Buffer, ir.Buffer] = {}

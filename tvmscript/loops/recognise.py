@@ -13,6 +13,7 @@ from tvmscript.loops.simplify import analyzer_for, is_unit, simplify
 from tvmscript.loops.unblock import unblock
 
 _LARGEST_VALUE = 2000
+_LARGEST_NAMED_VALUE = 150
 
 
 class _NotANest(Exception):
@@ -95,6 +96,7 @@ class _Recogniser:
                 case (ir.For(kind=ir.LoopKind.SERIAL, step=None) as loop,) if not loop.attrs:
                     body = self._enter(loop)
                 case (ir.Bind(value, var), *rest) if not ir.uses(value, _stored(rest)):
+                    _require(printed_size(value) <= _LARGEST_NAMED_VALUE)
                     body = ir.substitute(tuple(rest), {var: value})
                 case _:
                     return tuple(self.axes[known:]), body

@@ -82,13 +82,31 @@ def _sink(buffer: ir.Buffer, body: ir.Body) -> ir.Body | None:
     users = [place for place, statement in enumerate(body) if ir.uses(statement, [buffer])]
     if len(users) != 1:
         return None
-    user = body[users[0]]
-    if not isinstance(user, (ir.For, ir.Block)):
+    sunk = _sink_into(buffer, body[users[0]])
+    return None if sunk is None else (*body[: users[0]], sunk, *body[users[0] + 1 :])
+
+
+def _sink_into(buffer: ir.Buffer, user: ir.Stmt) -> ir.Stmt | None:
+    if not isinstance(user, (ir.For, ir.Block, ir.IfThenElse)):
         return None
-    if isinstance(user, ir.Block) and ir.uses(user.init, [buffer]):
+    field = "body"
+    if isinstance(user, ir.IfThenElse):
+        field = "else_body" if ir.uses(user.else_body, [buffer]) else "then_body"
+    body, elsewhere = getattr(user, field), (name for name in user.child_fields if name != field)
+    if ir.uses([getattr(user, name) for name in elsewhere], [buffer]):
+        return None
+    if isinstance(user, ir.For) and _carries(user, buffer):
         return None
     concurrent = isinstance(user, ir.For) and user.kind in _CONCURRENT
-    inner = _allocate(buffer, user.body) if concurrent else _sink(buffer, user.body)
-    if inner is None:
-        return None
-    return (*body[: users[0]], replace(user, body=inner), *body[users[0] + 1 :])
+    inner = _allocate(buffer, body) if concurrent else _sink(buffer, body)
+    return None if inner is None else replace(user, **{field: inner})  # type: ignore[arg-type]
+
+
+def _carries(loop: ir.For, buffer: ir.Buffer) -> bool:
+    """Whether a buffer takes totals from one iteration of a loop to the next."""
+    for block in ir.find(loop.body, ir.Block):
+        steps = [axis.value for axis in block.axes if axis.kind is not ir.AxisKind.SPATIAL]
+        stored = (store.buffer for store in ir.find((block.init, block.body), ir.BufferStore))
+        if ir.uses(steps, [loop.var]) and buffer in stored:
+            return True
+    return False

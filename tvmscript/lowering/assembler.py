@@ -8,6 +8,7 @@ from tvmscript import ir
 from tvmscript.diagnostics import Span
 from tvmscript.lowering import host
 from tvmscript.lowering.graph import Graph, Step, copy_of, reads, writes
+from tvmscript.lowering.limits import size_check
 from tvmscript.lowering.names import Names
 
 Tree = TypeVar("Tree")
@@ -27,6 +28,7 @@ class Assembler:
         """What the next graph is named after."""
         self._instructions: list[host.Instruction] = []
         self._steps: list[Step] = []
+        self._limited: set[object] = set()
         self._graphs: list[Graph] = []
         self._escaping: set[ir.Buffer] = set()
         self._order: dict[ir.Buffer, int] = {}
@@ -34,7 +36,15 @@ class Assembler:
     def add(self, steps: Iterable[Step]) -> None:
         for step in steps:
             self._steps.append(step)
+            for buffer in writes(step):
+                self._limit(buffer, step.span)
             self.unaliased.update(writes(step))
+
+    def _limit(self, buffer: ir.Buffer, span: Span | None) -> None:
+        if (shape := ir.fingerprint(buffer.shape)) not in self._limited:
+            self._limited.add(shape)
+            if (check := size_check(buffer, span)) is not None:
+                self.check(check)
 
     def copy(self, source: ir.Buffer, span: Span | None) -> ir.Buffer:
         nest = copy_of(source, span)
@@ -46,6 +56,8 @@ class Assembler:
         self._instructions.append(check)
 
     def emit(self, instruction: host.Instruction) -> None:
+        if isinstance(instruction, host.Allocate):
+            self._limit(instruction.buffer, instruction.span)
         instruction = self.expose(instruction, instruction.span)
         self._flush()
         self._instructions.append(instruction)
@@ -67,14 +79,15 @@ class Assembler:
 
     def block(self, write: Callable[[], ir.Expr | None]) -> host.Block:
         """What `write` emits, as a block of its own that gives what `write` returns."""
-        outer = self._instructions, self._steps, self.unaliased
+        outer = self._instructions, self._steps, self.unaliased, self._limited
+        self._limited = set(self._limited)
         self._instructions, self._steps, self.unaliased = [], [], set()
         try:
             result = self.expose(write(), None)
             self._flush()
             return host.Block(tuple(self._instructions), result)
         finally:
-            self._instructions, self._steps, self.unaliased = outer
+            self._instructions, self._steps, self.unaliased, self._limited = outer
 
     def _flush(self, changed: tuple[ir.Buffer, ...] = ()) -> None:
         steps, self._steps = tuple(self._steps), []

@@ -171,17 +171,6 @@ def _call_tir_in_place(tracer: Tracer, call: ir.Call) -> ir.Expr:
     return ir.Tuple(tuple(results)) if isinstance(call.ty_args[0], ir.TupleType) else results[0]
 
 
-def overwritten_params(function: ir.Function) -> set[str]:
-    """The names of the parameters that a function hands to in-place calls."""
-    names = set()
-    for call in ir.find(function.body, ir.Call):
-        if places := call.attrs.get("inplace_indices"):
-            args = _fields(call.args[1]) if call.op == "relax.call_tir_inplace" else call.args[1:]
-            targets = (args[place] for place in places if 0 <= place < len(args))
-            names |= {v.name for v in targets if isinstance(v, ir.Var) and v in function.params}
-    return names
-
-
 def _function_named(operand: ir.Expr) -> ir.Expr:
     return ir.ExternFunc(operand.value) if isinstance(operand, ir.StringValue) else operand
 
@@ -197,6 +186,13 @@ def _call_with_destinations(tracer: Tracer, call: ir.Call) -> ir.Expr:
 
 def _call_packed(tracer: Tracer, call: ir.Call) -> ir.Expr:
     return tracer.call(_function_named(call.args[0]), call.args[1:], call.span)
+
+
+def _call_packed_in_place(tracer: Tracer, call: ir.Call) -> ir.Expr:
+    args = tracer.out.expose(call.args[1:], call.span)
+    changed = [args[place] for place in call.attrs["inplace_indices"] if place >= 0]
+    tracer.out.emit(host.Separate(tuple(ir.find(changed, ir.Buffer)), ()))
+    return tracer.call(_function_named(call.args[0]), args, call.span)
 
 
 def _invoke(tracer: Tracer, call: ir.Call) -> ir.Expr:
@@ -239,7 +235,7 @@ _LOWERINGS: dict[str, Callable[[Tracer, ir.Call], ir.Expr]] = {
     "relax.call_tir_inplace": _call_tir_in_place,
     "relax.call_dps_packed": _call_with_destinations,
     "relax.call_pure_packed": _call_packed,
-    "relax.call_inplace_packed": _call_packed,
+    "relax.call_inplace_packed": _call_packed_in_place,
     "relax.call_py_func": _invoke,
     "relax.invoke_closure": _invoke,
     "relax.invoke_pure_closure": _invoke,

@@ -27,7 +27,7 @@ def call_steps(
     scratch = [param for param in written if values[param] not in results]
     require_compilable(function)
     nests = None if function.attrs.get(CHECK_BOUNDS) else _as_nests(function)
-    if nests is None:
+    if nests is None or not {values.get(nest.output) for nest in nests}.issuperset(results):
         given = {param: values[param] for param in scratch}
         copies = {
             p: copy_of(b, function.span) for p, b in given.items() if isinstance(b, ir.Buffer)

@@ -10,6 +10,7 @@ from tvmscript.lowering.graph import Graph, Step, known_at_load, readers, reads
 
 # Bounds the time and the code that one fused expression takes.
 _LARGEST_FUSED_VALUE = 120
+_LARGEST_RAW_INDEX = 600
 # Recomputing a few elements, as at a padded edge, is cheaper than storing them all.
 _MOST_RECOMPUTATION = 1.25
 
@@ -86,11 +87,17 @@ def inline(producer: Nest, user: Nest) -> Nest | None:
     fused = user.rewrite(element)
     if not _is_view(producer) and _is_too_large(fused):
         return None
+    if _largest_index(fused) > _LARGEST_RAW_INDEX:
+        return None
     fused = loops.simplify(fused)
     # A division in an address is cheap once for each element, but not at each step of a reduction.
     if user.reduction is not None and _irregular_loads(fused) > _irregular_loads(user):
         return None
-    return None if len(list(ir.walk(fused.loads))) > 8 * _LARGEST_FUSED_VALUE else fused
+    return None if _largest_index(fused) > _LARGEST_FUSED_VALUE else fused
+
+
+def _largest_index(nest: Nest) -> int:
+    return max((loops.printed_size(i) for load in nest.loads for i in load.indices), default=0)
 
 
 def _is_too_large(nest: Nest) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from tvmscript import ir
 from tvmscript.diagnostics import Span
-from tvmscript.loops import Nest, fresh_axes, has_effects, simplify, variables
+from tvmscript.loops import Nest, fresh_axes, has_effects, may_divide_by_zero, simplify, variables
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,12 +21,6 @@ class Invocation:
     spoiled: tuple[ir.Buffer, ...]
     """Inputs that it overwrites. They are copies, made afresh for each call."""
     span: Span | None = None
-
-    @property
-    def is_pure(self) -> bool:
-        """Whether it is sure to do nothing but fill its results, or fail."""
-        calls = ir.find(self.function.body, ir.PrimCall)
-        return bool(ir.find(self.args, ir.Buffer)) and not any(map(has_effects, calls))
 
 
 Step = Nest | Invocation
@@ -94,12 +88,14 @@ def known_at_load(graph: Graph) -> set[ir.Buffer]:
     return known
 
 
-def runs_at_load(step: Step, known: set[ir.Buffer]) -> bool:
-    """Whether a step is one that makes the `known` buffers, or checks them before their use."""
-    return known.issuperset(writes(step)) and _needs_only(step, known)
-
-
 def _needs_only(step: Step, known: set[ir.Buffer]) -> bool:
-    if isinstance(step, Invocation) and not step.is_pure:
+    if not known.issuperset(reads(step)) or free_variables(step):
         return False
-    return known.issuperset(reads(step)) and not free_variables(step)
+    # What can fail, or relies on a check, must wait for a call that reaches it.
+    code = step.expressions if isinstance(step, Nest) else step.function.body
+    parts = list(ir.walk(code))
+    if any(isinstance(p, ir.Assert) or has_effects(p) or may_divide_by_zero(p) for p in parts):
+        return False
+    indices = [p.indices for p in parts if isinstance(p, (ir.BufferLoad, ir.BufferStore))]
+    named = {part.var for part in parts if isinstance(part, ir.Bind)}
+    return not any(isinstance(p, ir.BufferLoad) or p in named for p in ir.walk(indices))

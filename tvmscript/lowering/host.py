@@ -75,7 +75,10 @@ class TakeRaw(Instruction):
 
 @node
 class Separate(Instruction):
-    """Raise if two `written` buffers overlap, and copy any of the `others` that overlaps one."""
+    """Prepare to overwrite buffers, which must be the caller's own memory and must not overlap.
+
+    Any of the `others` that overlaps one is copied.
+    """
 
     written: tuple[ir.Buffer, ...]
     others: tuple[ir.Buffer, ...]

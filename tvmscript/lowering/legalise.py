@@ -135,6 +135,10 @@ class _Legaliser:
             case ir.BufferStore(buffer, indices, value) if buffer in self.values:
                 element = self._element(buffer, indices, node.span)
                 return replace(loops.store(element, value), span=node.span)
+            case ir.Binary(ir.BinaryOp.AND, a, b, "bool") if loops.can_fault(b):
+                return ir.select(a, b, False, lazy=True, span=node.span)
+            case ir.Binary(ir.BinaryOp.OR, a, b, "bool") if loops.can_fault(b):
+                return ir.select(a, True, b, lazy=True, span=node.span)
             case ir.BufferData(buffer):
                 return replace(node, buffer=self._buffer(buffer))
             case ir.PrimCall(op, args):

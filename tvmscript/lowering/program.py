@@ -9,7 +9,7 @@ from tvmscript.arith import Analyzer
 from tvmscript.lowering import memory
 from tvmscript.lowering.attributes import NO_ALIAS
 from tvmscript.lowering.functions import FunctionTable
-from tvmscript.lowering.graph import Graph, Step, known_at_load, reads, runs_at_load
+from tvmscript.lowering.graph import Graph, Step, known_at_load, reads, writes
 from tvmscript.lowering.host import Routine
 from tvmscript.lowering.kernels import Kernel, gather
 
@@ -63,9 +63,8 @@ class _SegmentWriter:
 
     def segment(self, graph: Graph) -> Segment:
         known = known_at_load(graph) if self.stage >= Stage.FOLDED else set(graph.weights)
-        hoists = self.stage >= Stage.FOLDED
-        early = [step for step in graph.steps if hoists and runs_at_load(step, known)]
-        late = [step for step in graph.steps if not (hoists and runs_at_load(step, known))]
+        early = [step for step in graph.steps if not known.isdisjoint(writes(step))]
+        late = [step for step in graph.steps if known.isdisjoint(writes(step))]
         constants = tuple(dict.fromkeys(b for step in late for b in reads(step) if b in known))
         prepared = [buffer for buffer in constants if buffer not in graph.weights]
         arenas = []

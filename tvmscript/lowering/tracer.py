@@ -144,7 +144,7 @@ class Tracer:
     def _inline(self, function: ir.Function, args: Sequence[ir.Expr], span: Span | None) -> ir.Expr:
         values = dict(self._environments.get(function, {}))
         demands = list(map(Demand.of, function.params, args))
-        taken = match(demands, values, self.out, span, calls.overwritten_params(function))
+        taken = match(demands, values, self.out, span)
         values.update(
             (p, v) for p, v in zip(function.params, taken, strict=True) if p not in values
         )

@@ -78,6 +78,8 @@ class _Frame:
                 parts = (p if isinstance(p, str) else str(self._scalar(p)) for p in message)
                 raise exception(error, placed("".join(parts), instruction.span))
             case host.Separate(written, others):
+                for buffer in written:
+                    require_writable(values[buffer], f"`{buffer.name}`")
                 for other in separate(written, others, values.__getitem__):
                     values[other] = compact_copy(values[other])
             case host.Allocate(buffer):
@@ -162,4 +164,7 @@ class _Frame:
                 raise wrong_size(f"dimension {place} of {subject}", size.value, given)
         if take.is_written:
             require_writable(array, subject)
-        self.values[take.buffer] = array if is_compact(array) else compact_copy(array)
+        if not is_compact(array):
+            array = compact_copy(array)
+            array.flags.writeable = False  # Writing to a copy would be lost.
+        self.values[take.buffer] = array

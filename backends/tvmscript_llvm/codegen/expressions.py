@@ -137,7 +137,7 @@ class Expressions:
             case ir.Select(condition, a, b, _, lazy):
                 if (holds := self._value(condition).integer) is not None:
                     return self._value(a if holds else b)
-                if lazy and any(map(_can_fault, ir.walk((a, b)))):
+                if lazy and loops.can_fault((a, b)):
                     return self._choose(self._value(condition), a, b)
                 return ops.select(self._value(condition), self._value(a), self._value(b))
         assert isinstance(expr, ir.PrimCall)
@@ -173,7 +173,7 @@ class Expressions:
             return chosen
 
         def masked(expr: ir.PrimExpr, where: Value) -> Value:
-            if not any(map(_can_fault, ir.walk(expr))):
+            if not loops.can_fault(expr):
                 return self._value(expr)
             value = self.where(
                 where, arm(expr), lambda: ops.spread(literal(0, held_dtype(expr.dtype)), lanes)
@@ -304,9 +304,3 @@ class Expressions:
         if self.lanes is None or var is not self.lanes.var:
             return None
         return self.ops.cast(self.symbols[var], dtypes.INDEX)
-
-
-def _can_fault(node: ir.Node) -> bool:
-    return (
-        isinstance(node, ir.BufferLoad) or loops.may_divide_by_zero(node) or loops.has_effects(node)
-    )

@@ -18,7 +18,7 @@ from tvmscript_llvm.codegen.writer import EVERYTHING, Writer
 from tvmscript_llvm.native import PARALLEL_FOR, PARALLEL_FOR_DECLARATION
 from tvmscript_llvm.vectors import PREFETCH, WORTH_SHARING, can_vectorise, lanes_for
 
-_STACK_BYTES = 160 << 10
+_STACK_BYTES = 384 << 10
 _MOST_UNROLLED = 512
 _JUMPS = (ir.Break, ir.Continue, ir.Return)
 _RETURNED = Value("%returned", POINTER)
@@ -266,7 +266,6 @@ class _Function:
                 BinaryOp.ADD, start, ops.binary(BinaryOp.MUL, vector, literal(width))
             )
             with values.vectorised(loop.var, first, count):
-                self._prefetch(loop)
                 self.body(loop.body)
 
         if whole.integer is not None and whole.integer <= 1:

@@ -7,7 +7,7 @@ from tvmscript import ir
 from tvmscript.ir import BinaryOp, dtypes
 from tvmscript.lowering import NOT_COMPILED
 from tvmscript_llvm.codegen.arithmetic import Arithmetic
-from tvmscript_llvm.codegen.values import Value, element_type, held_dtype, literal
+from tvmscript_llvm.codegen.values import HALVES, Value, element_type, held_dtype, literal
 from tvmscript_llvm.native import MATH_FUNCTIONS, math_function
 
 _INSTRUCTIONS = {
@@ -38,8 +38,8 @@ def call_intrinsic(
 ) -> Value:
     """The value of a call of a `tirx` operator."""
     name = str(call.op).removeprefix("tirx.")
-    if name not in _NAMES:
-        problem = f"the llvm backend has no code for `T.{name}`"
+    if name not in _NAMES or (name == "nextafter" and held_dtype(call.dtype) in HALVES):
+        problem = f"the llvm backend has no code for `T.{name}` giving {call.dtype}"
         raise NOT_COMPILED.error(problem, call.span)
     args = operands()
     # Integers and 16-bit floats are computed in a float type that holds them.
@@ -63,7 +63,12 @@ def _float_function(ops: Arithmetic, name: str, args: list[Value]) -> Value:
         case "exp10":
             return _libm(ops, "pow", literal(10, x.dtype), x)
         case "ldexp":
-            return ops.binary(BinaryOp.MUL, x, _libm(ops, "exp2", args[1]))
+            # The power alone may be out of range where the result is not, so it goes in by thirds.
+            third = ops.intrinsic("trunc", ops.binary(BinaryOp.DIV, args[1], literal(3, x.dtype)))
+            rest = ops.binary(BinaryOp.SUB, args[1], ops.binary(BinaryOp.ADD, third, third))
+            for power in (third, third, rest):
+                x = ops.binary(BinaryOp.MUL, x, _libm(ops, "exp2", power))
+            return x
         case "sigmoid":
             decay = _libm(ops, "exp", ops.binary(BinaryOp.SUB, literal(0, x.dtype), x))
             return ops.binary(BinaryOp.DIV, one, ops.binary(BinaryOp.ADD, one, decay))

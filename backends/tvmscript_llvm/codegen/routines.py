@@ -126,11 +126,12 @@ class _Routine:
         given = access.advance(
             self.ops, _ARGS, dtypes.INDEX, self.ops.binary(BinaryOp.MUL, place, literal(2))
         )
-        take = host.TakeTensor(
-            ir.Var("", ir.AnyType()), "each tensor of a packed function", None, None, None, True
-        )
         is_tensor = self.ops.cast(self.services.pointer("dltensor", given), "bool")
-        self.writer.branch(is_tensor, lambda: self._take_tensor(take, given))
+        self.writer.branch(is_tensor, lambda: self._require_writable(given, "each packed tensor"))
+
+    def _require_writable(self, box: Value, subject: str) -> None:
+        take = host.TakeTensor(ir.Var("", ir.AnyType()), subject, None, None, None, is_written=True)
+        self._take_tensor(take, box)
 
     def _check(self, check: host.Check) -> None:
         template, values = placed("", check.span).replace("%", "%%"), list[Value]()
@@ -187,18 +188,10 @@ class _Routine:
 
     def _allocate(self, buffer: ir.Buffer) -> None:
         services, slot = self.services, self.services.slot()
-        shape = services.words([self._size(size, buffer) for size in buffer.shape])
+        shape = services.words([self.values.index(size) for size in buffer.shape])
         rank = literal(len(buffer.shape), "int32")
         services.attempt("new_tensor", _dtype(buffer.dtype, buffer), rank, shape, slot)
         self._hold(buffer, slot)
-
-    def _size(self, size: ir.PrimExpr, owner: ir.Buffer) -> Value:
-        """A size to allocate, unless it is so large that its arithmetic could wrap."""
-        if isinstance(size, ir.Binary):
-            absurd = self.values.value(_magnitude(size) > 2.0**60)
-            problem = f"`{owner.name}` is too large for any memory"
-            self.ops.fail_if(absurd, Failure("MemoryError", problem, owner.span))
-        return self.values.index(size)
 
     def _separate(self, written: tuple[ir.Buffer, ...], others: tuple[ir.Buffer, ...]) -> None:
         ops, services = self.ops, self.services
@@ -214,6 +207,7 @@ class _Routine:
             return services.pointer("data", slot)
 
         for place, buffer in enumerate(written):
+            self._require_writable(self.boxes[buffer], f"`{buffer.name}`")
             for other in written[:place]:
                 problem = host.both_written(other, buffer)
                 ops.fail_if(overlap(other, buffer), Failure("ValueError", problem, None))
@@ -240,7 +234,7 @@ class _Routine:
         if segment.workspace is not None:
             workspace, size = (
                 services.slot(),
-                self._size(segment.workspace.shape[0], segment.workspace),
+                self.values.index(segment.workspace.shape[0]),
             )
             services.attempt("take_workspace", idle, size, workspace)
             self._hold(segment.workspace, workspace)
@@ -304,15 +298,3 @@ def _dtype(dtype: str, owner: ir.Node) -> Value:
             f"a tensor of {dtype} cannot be passed to compiled code", owner.span
         )
     return literal(word, "int32")
-
-
-def _magnitude(size: ir.PrimExpr) -> ir.PrimExpr:
-    """A float that is at least as large as any step in the computation of a size."""
-    match size:
-        case ir.Binary(BinaryOp.MUL, a, b):
-            return _magnitude(a) * _magnitude(b)
-        case ir.Binary(BinaryOp.FLOOR_DIV | BinaryOp.FLOOR_MOD, a, _):
-            return _magnitude(a)
-        case ir.Binary(BinaryOp.ADD | BinaryOp.SUB, a, b):
-            return _magnitude(a) + _magnitude(b)
-    return ir.intrinsic("fabs", ir.cast(size, "float64"))

@@ -33,18 +33,21 @@ def unrolled(name: str, extent: int, body: Callable[[ir.PrimExpr], ir.Body]) -> 
     return loop(name, extent, body, ir.LoopKind.UNROLLED)
 
 
-def vectorised(
-    extent: ir.Scalar,
-    lanes: int,
-    body: Callable[[ir.PrimExpr], ir.Body],
-    ahead: Callable[[ir.PrimExpr], tuple[ir.BufferLoad, ...]] = lambda _: (),
-) -> ir.Body:
-    """`body` for each index below `extent`, `lanes` at a time, prefetching what `ahead` gives."""
+def vectorised(extent: ir.Scalar, lanes: int, body: Callable[[ir.PrimExpr], ir.Body]) -> ir.Body:
+    """`body` for each index below `extent`, `lanes` at a time."""
     if ir.static(ir.scalar(extent)) in (0, 1):
         return loop("lane", extent, body)
     var, kind = ir.PrimVar("lane"), ir.LoopKind.VECTORIZED
-    attrs = {LANES: lanes} | ({PREFETCH: wanted} if (wanted := ahead(var)) else {})
-    return (ir.For(ZERO, ir.scalar(extent), var, body(var), kind, attrs=attrs),)
+    return (ir.For(ZERO, ir.scalar(extent), var, body(var), kind, attrs={LANES: lanes}),)
+
+
+def prefetching(elements: Sequence[ir.BufferLoad], body: ir.Body) -> ir.Body:
+    """`body`, after asking the cache for some elements."""
+    if not elements:
+        return body
+    return (
+        ir.For(ZERO, ir.scalar(1), ir.PrimVar("once"), body, attrs={PREFETCH: tuple(elements)}),
+    )
 
 
 def in_registers(extent: ir.Scalar, lanes: int, body: Callable[[ir.PrimExpr], ir.Body]) -> ir.Body:

@@ -22,13 +22,13 @@ from tvmscript_llvm.schedule.winograd import winograd
 Item = TypeVar("Item")
 
 
-def arrange(graph: Graph, machine: Machine) -> Graph:
+def arrange(graph: Graph, machine: Machine, *, use_winograd: bool) -> Graph:
     """Pack contractions' operands, and give intermediates and weights the order that suits them.
 
     A convolution's vectors run along its channels, so its output gets them last. The nests that
     read it then prefer that axis too, which carries the layout on through the graph.
     """
-    graph, laid_out = _with_winograd(graph, machine)
+    graph, laid_out = _with_winograd(graph, machine) if use_winograd else (graph, set())
     arranger = _Arranger(graph, laid_out, machine)
     for step in graph.steps:
         arranger.add(step)

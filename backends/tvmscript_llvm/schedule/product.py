@@ -14,7 +14,7 @@ from tvmscript_llvm.native import Machine
 from tvmscript_llvm.schedule import forms, tiles
 from tvmscript_llvm.schedule.packing import Packed
 from tvmscript_llvm.schedule.sweep import sweep
-from tvmscript_llvm.vectors import PREFETCH, register_lanes
+from tvmscript_llvm.vectors import register_lanes
 
 _LONGEST_UNROLLED_AXIS = 7
 _LINE_BYTES = 64
@@ -174,7 +174,7 @@ class _Product:
         return (
             ir.AllocBuffer(totals),
             *each(start),
-            *self._over_terms(block, each(update), self._ahead(panel)),
+            *self._over_terms(block, forms.prefetching(self._ahead(panel), each(update))),
             *each(lambda total, r, j: loops.store(kept(r, j), total)),
         )
 
@@ -188,12 +188,7 @@ class _Product:
         )
         return tuple(panel.buffer[panel.indices[0] + line] for line in lines)
 
-    def _over_terms(
-        self, block: ir.PrimExpr, body: ir.Body, ahead: tuple[ir.BufferLoad, ...]
-    ) -> ir.Body:
-        if ahead:
-            once = ir.PrimVar("once")
-            body = (ir.For(forms.ZERO, ir.scalar(1), once, body, attrs={PREFETCH: ahead}),)
+    def _over_terms(self, block: ir.PrimExpr, body: ir.Body) -> ir.Body:
         outer, *inner = self.reduction.axes
         if (
             inner

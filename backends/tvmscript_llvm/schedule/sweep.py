@@ -97,9 +97,12 @@ class _Sweep:
         def along(value: ir.PrimExpr) -> ir.Body:
             def point(j: ir.PrimExpr) -> ir.Body:
                 stores = self._finish(value, {lead.var: start + j})
-                return loops.loop_over(cases, stores, ir.LoopKind.UNROLLED)
+                ahead = [each.buffer[each.indices[0] + start + j] for each in self.upcoming]
+                return forms.prefetching(
+                    ahead, loops.loop_over(cases, stores, ir.LoopKind.UNROLLED)
+                )
 
-            return forms.vectorised(count, self.lanes, point, self._ahead(start))
+            return forms.vectorised(count, self.lanes, point)
 
         body, guards = along(nest.value), _shared_guards(nest.value, [lead, *cases])
         if len(guards) > 1:
@@ -110,9 +113,6 @@ class _Sweep:
             )
             body = (ir.IfThenElse(ir.all_of(g.condition for g in guards), along(inside), body),)
         return self._share(outer, body)
-
-    def _ahead(self, start: ir.PrimExpr) -> Callable[[ir.PrimExpr], tuple[ir.BufferLoad, ...]]:
-        return lambda j: tuple(each.buffer[each.indices[0] + start + j] for each in self.upcoming)
 
     def _transposed_axis(self, nest: Nest, lead: Axis, others: list[Axis]) -> Axis | None:
         """The axis that runs along the cache lines of an access that `lead` cuts across."""
@@ -264,10 +264,7 @@ def _shared_guards(value: ir.PrimExpr, inner: list[Axis]) -> list[ir.Select]:
         if choice.lazy
         and not ir.uses(choice.condition, loops.variables(inner))
         and not ir.find((choice.if_true, choice.if_false), ir.Select)
-        and not any(
-            isinstance(p, ir.BufferLoad) or loops.may_divide_by_zero(p)
-            for p in ir.walk(choice.condition)
-        )
+        and not loops.can_fault(choice.condition)
     ]
 
 

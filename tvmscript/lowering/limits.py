@@ -1,0 +1,38 @@
+"""Keeping tensors small enough that no arithmetic on their sizes or addresses can wrap."""
+
+from math import prod
+
+from tvmscript import ir
+from tvmscript.diagnostics import Span
+from tvmscript.ir import BinaryOp
+from tvmscript.lowering import host
+from tvmscript.lowering.errors import NOT_COMPILED
+
+# Far past any memory, and far enough below 2**63 for bytes, padding and sums of many tensors.
+_MOST_ELEMENTS = 2**44
+
+
+def size_check(buffer: ir.Buffer, span: Span | None) -> host.Check | None:
+    """The check that a buffer is not absurdly large, if that is not known now."""
+    problem = "a tensor here is too large for any memory"
+    sizes = [size for size in map(ir.static, buffer.shape) if size is not None]
+    if len(sizes) < len(buffer.shape):
+        elements = _magnitude(ir.product(buffer.shape))
+        return host.Check(elements <= float(_MOST_ELEMENTS), (problem,), "MemoryError", span=span)
+    if prod(sizes) > _MOST_ELEMENTS:
+        raise NOT_COMPILED.error(problem, span)
+    return None
+
+
+def _magnitude(size: ir.PrimExpr) -> ir.PrimExpr:
+    """A float that is at least as large as any step in the computation of a size."""
+    match size:
+        case ir.Binary(BinaryOp.MUL, a, b):
+            return _magnitude(a) * _magnitude(b)
+        case ir.Binary(BinaryOp.FLOOR_DIV, a, ir.IntImm(divisor)):
+            # The dividend only has to stay clear of wrapping.
+            return _magnitude(a) / float(min(abs(divisor), 2**16))
+        case ir.Binary(BinaryOp.ADD | BinaryOp.SUB, a, b):
+            return _magnitude(a) + _magnitude(b)
+    value = ir.cast(size, "float64")
+    return ir.maximum(value, -value)
