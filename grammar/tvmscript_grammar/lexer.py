@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tvmscript_grammar import tokens as lexical
-from tvmscript_grammar.fstrings import FStringReader
 from tvmscript_grammar.tokens import CLOSER_OF, CLOSERS, STATEMENT_KEYWORDS, TERMINALS, TOKEN, Token
 from tvmscript_grammar.tree import Comment, Rejected
 
@@ -121,6 +120,8 @@ class Lexer:
     def _read_string(self, start: int, opening: str) -> list[Token]:
         if "f" not in opening.lower():
             return [lexical.read_string(self._text, start, opening)]
+        from tvmscript_grammar.fstrings import FStringReader  # few scripts need it
+
         reader = FStringReader(self._text, start, opening)
         try:
             reader.read()

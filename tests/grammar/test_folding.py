@@ -11,6 +11,7 @@ from tvmscript_grammar.lexer import Lexer
 PIECES = (
     *("a", "b", "1", "07", "T.f", "'s'", ".", ",", "(", ")", "[", "]", "=", ":", "*", "not"),
     *("(a)", "(a, 1)", "[a]", "[1, b]", "(a,)", "()", ".f(1)", "f'{a[1]}'", "for a in"),
+    *("(a=1)", "[a=1]", "(a=None, b)", "(b, a='s')", "('s' 's')", "(a=b=1)", "(a.b=1)"),
 )
 LINES = (
     *("{}", "x = {}", "del {}", "@{}\ndef f(): pass", "with {}: pass", "for {} in x: pass"),
@@ -28,12 +29,12 @@ def outcome(text):
     ("text", "types"),
     [
         ("T.Buffer((T.int64(1), n), x[i, 0])", "OPERAND"),
-        ("x = (a) + f(b, c=1)", "NAME EQUAL LPAR NAME RPAR PLUS NAME LPAR NAME COMMA NAME EQUAL"),
+        ("x = (a) + f(b, c='s')", "NAME EQUAL LPAR NAME RPAR PLUS OPERAND"),
     ],
 )
 def test_what_is_folded(text, types):
     (line,) = Lexer(text).lines()
-    assert [token.type for token in folded(line.tokens)][:12] == types.split()
+    assert [token.type for token in folded(line.tokens)] == types.split()
 
 
 @pytest.mark.parametrize("line", LINES)

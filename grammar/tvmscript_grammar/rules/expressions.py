@@ -6,6 +6,11 @@ from tvmscript_grammar.rules.common import Parts, end_of, group, reject, rule
 from tvmscript_grammar.rules.targets import check_target
 
 _SINGLETONS = {"None": None, "True": True, "False": False, "...": ...}
+_PRECEDENCE = {
+    operator: level
+    for level, operators in enumerate(("|", "^", "&", "<< >>", "+ -", "* @ / // %"))
+    for operator in operators.split()
+}
 _DISPLAYS: dict[str, type[n.Tuple | n.List | n.Set]] = {"(": n.Tuple, "[": n.List, "{": n.Set}
 _COMPREHENSIONS: dict[str, type[n.GeneratorExp | n.ListComp | n.SetComp]] = {
     "(": n.GeneratorExp,
@@ -230,6 +235,19 @@ def comparison(parts: Parts) -> n.Compare:
 def binary(parts: Parts) -> n.BinOp:
     left, operator, right = parts
     return n.BinOp(left, operator.value, right, start=left.start, end=right.end)
+
+
+@rule
+def arithmetic(parts: Parts) -> n.Expression:
+    """Operands with operators between them, grouped by precedence and then from the left."""
+    stack = parts[:1]
+    for operator, right in zip(parts[1::2], parts[2::2], strict=True):
+        while len(stack) > 1 and _PRECEDENCE[stack[-2].value] >= _PRECEDENCE[operator.value]:
+            stack[-3:] = [binary(stack[-3:])]
+        stack += operator, right
+    while len(stack) > 3:
+        stack[-3:] = [binary(stack[-3:])]
+    return binary(stack)
 
 
 @rule
