@@ -4,16 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from tvmscript import ir
-from tvmscript.analysis.accesses import Survey
 from tvmscript.analysis.annotations import impossible_annotations
 from tvmscript.analysis.attributes import wrong_attributes
-from tvmscript.analysis.bounds import out_of_bounds
 from tvmscript.analysis.calls import size_arguments
-from tvmscript.analysis.extents import negative_extents
-from tvmscript.analysis.races import races
-from tvmscript.analysis.regions import missed_accesses
 from tvmscript.analysis.scopes import escapes
-from tvmscript.analysis.stores import lossy_stores
 from tvmscript.analysis.usage import usage
 from tvmscript.analysis.well_formed import ill_formed
 from tvmscript.diagnostics import Diagnostic
@@ -55,10 +49,7 @@ def _beyond_tvm(
         yield from impossible_annotations(nodes)
         yield from wrong_attributes(nodes)
         yield from size_arguments(nodes, module)
-        return
-    survey = Survey(function)
-    yield from negative_extents(nodes, survey.sizes)
-    yield from lossy_stores(nodes)
-    yield from out_of_bounds(survey)
-    yield from races(survey)
-    yield from missed_accesses(survey)
+    else:
+        from tvmscript.analysis.kernels import kernel_faults  # a Relax script starts without it
+
+        yield from kernel_faults(function, nodes)

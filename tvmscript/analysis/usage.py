@@ -17,6 +17,8 @@ def usage(nodes: Sequence[ir.Node]) -> Iterator[Diagnostic]:
     """The faults among a function's nodes."""
     users: dict[ir.Symbol, list[ir.Node]] = {symbol: [] for symbol in _bound(nodes)}
     for node in nodes if users else ():
+        if isinstance(node, ir.IntImm):  # most of the nodes
+            continue
         for symbol in _used_by(node):
             if symbol in users:
                 users[symbol].append(node)

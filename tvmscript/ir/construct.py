@@ -89,6 +89,8 @@ def scalar(value: Scalar, like: str = INDEX) -> PrimExpr:
     """An expression as it is, or a Python number as a constant of dtype `like` if that holds it."""
     if isinstance(value, PrimExpr):
         return value
+    if type(value) is int and like == INDEX:  # by far the commonest case
+        return IntImm(value, INDEX)
     like = dtypes.element(like)
     if is_float(like):
         return FloatImm(float(value), like)
@@ -199,6 +201,8 @@ def promote(a: Scalar, b: Scalar) -> tuple[PrimExpr, PrimExpr]:
     """Both operands in one dtype. A Python number adapts to the expression beside it."""
     a = scalar(a, b.dtype if isinstance(b, PrimExpr) else INDEX)
     b = scalar(b, a.dtype)
+    if a.dtype == b.dtype:
+        return a, b
     dtype = common_dtype(a.dtype, b.dtype)
     return cast(a, dtype), cast(b, dtype)
 

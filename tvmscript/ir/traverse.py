@@ -21,7 +21,8 @@ def walk(tree: object) -> Iterator[Node]:
             if item not in seen:
                 seen.add(item)
                 yield item
-                pending.extend([getattr(item, name) for name in reversed(item.child_fields)])
+                for name in reversed(item.child_fields):
+                    pending.append(getattr(item, name))
         elif isinstance(item, (tuple, list)):
             pending.extend(reversed(item))
         elif isinstance(item, dict):
