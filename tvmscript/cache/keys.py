@@ -10,9 +10,9 @@ from hashlib import sha256
 from tvmscript import ir
 from tvmscript.diagnostics import Source, Span
 from tvmscript.registry import Target, find_op, get_op, list_ops
+from tvmscript.started import IMPORTED_AT
 
 _CORE = os.path.dirname(os.path.dirname(__file__))
-_IMPORTED_AT = time.time_ns()
 _PLAIN = (type(None), int, float, str, Enum)
 
 
@@ -49,7 +49,7 @@ def sources_key(package: str) -> str:
     files = sorted(_files(package))
     now = time.time_ns()
     # After an edit, this process may be running either version. So its entries are its own.
-    is_edited = any(_IMPORTED_AT < changed < now for _, _, changed in files)
+    is_edited = any(IMPORTED_AT < changed < now for _, _, changed in files)
     return digest(files, os.urandom(16) if is_edited else None)
 
 
