@@ -1,14 +1,16 @@
+import gc
 import os
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import tvmscript
-from tvmscript import cache, compute, lowering
-from tvmscript.cache import keys, store
+from tvmscript import cache, compute, lowering, started
+from tvmscript.cache import store
 
 NET = """
 @R.function
@@ -99,11 +101,11 @@ def test_programs_from_one_text_differ_by_their_nodes():
 def test_errors_name_their_place_after_a_hit(lowerings):
     text = (
         '@R.function\ndef main(x: R.Tensor((2,), "int32"), w: R.Tensor((2,), "int32")):\n'
-        "    return R.add(x, R.floor_divide(w, w))\n"
+        "    return R.add(x, R.sum(R.floor_divide(w, w)))\n"
     )
     build(text, params={"w": np.ones(2, "int32")})
     with pytest.raises(ZeroDivisionError, match=r"net\.py:3:"):
-        build(text, params={"w": np.zeros(2, "int32")})
+        build(text, params={"w": np.zeros(2, "int32")})["main"](np.ones(2, "int32"))
     assert len(lowerings) == 1
 
 
@@ -114,6 +116,16 @@ def test_a_hit_can_be_exported(tmp_path):
     for suffix in ("o", "h"):
         made = [(tmp_path / f"{name}.{suffix}").read_bytes() for name in ("missed", "hit")]
         assert made[0] == made[1]
+
+
+def test_a_module_in_a_cycle_of_garbage_is_freed():
+    cycle = [build(params=weights(0))]
+    assert_right(cycle[0], weights(0))
+    built = weakref.ref(cycle[0])
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert built() is None
 
 
 def test_a_replaced_compute_rule_is_obeyed():
@@ -196,7 +208,7 @@ def test_an_edit_changes_the_version(tmp_path):
     os.utime(path, (2, 2))
     assert version(str(tmp_path)) != before
     # This process may have imported a file that was edited since it began in either state.
-    os.utime(path, ns=(keys._IMPORTED_AT + 10**6,) * 2)
+    os.utime(path, ns=(started.IMPORTED_AT + 10**6,) * 2)
     assert version(str(tmp_path)) != version(str(tmp_path))
 
 

@@ -1,6 +1,7 @@
 """A whole program, host and kernels, as native code in this process."""
 
 import ctypes
+import weakref
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -22,15 +23,16 @@ class _Loaded:
     """Code and its constants, which live as long as any of its functions does."""
 
     def __init__(self, library: Library, constants: list[Array]) -> None:
-        self.library = library
         self.constants = constants
         table = (ctypes.c_void_p * len(constants)).from_address(library.address(CONSTANTS))
         table[:] = [array.ctypes.data for array in constants]
-        self._idle, self._keep = library.address(IDLE_WORKSPACE), service("keep_workspace")
-        self._nothing = (ctypes.c_int64 * 2)()
+        # Not `__del__`: in a cycle of garbage, the library could be unloaded before that ran.
+        weakref.finalize(self, _free_workspace, library).atexit = False
 
-    def __del__(self) -> None:
-        self._keep(self._idle, self._nothing)
+
+def _free_workspace(library: Library) -> None:
+    nothing = (ctypes.c_int64 * 2)()
+    service("keep_workspace")(library.address(IDLE_WORKSPACE), nothing)
 
 
 class LinkedModule(CompiledModule):
