@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from tvmscript import ir
 from tvmscript.builder.frame import built
 from tvmscript.builder.module import function_attrs, publish
-from tvmscript.builder.sizes import scalar_variables, unbound_size
+from tvmscript.builder.sizes import UNBOUND_SIZE, scalar_variables, unbound_size
 from tvmscript.builder.tir import BodyFrame
-from tvmscript.diagnostics import Rule, ScriptError
+from tvmscript.diagnostics import Rule, ScriptError, Span
 
 if TYPE_CHECKING:
     from tvmscript.builder.builder import IRBuilder
@@ -79,7 +79,7 @@ class PrimFuncFrame(BodyFrame):
         """A variable that any number of `launch_thread` frames can bind."""
         var = ir.PrimVar(name, dtype, span=self.builder.loc)
         self.threads[var] = thread
-        return var
+        return self.size(var)
 
     def _finish(self) -> None:
         body = self._rooted_body()
@@ -126,9 +126,15 @@ class PrimFuncFrame(BodyFrame):
         for size, span in scalar_variables(body):
             if size in unbound:
                 unbound.remove(size)
-                errors += unbound_size(size, span, "a `T.match_buffer`").diagnostics
+                errors += self._without_value(size, span).diagnostics
         if errors:
             raise ScriptError(errors)
+
+    def _without_value(self, var: ir.PrimVar, span: Span | None) -> ScriptError:
+        if var not in self.threads:
+            return unbound_size(var, span, "a `T.match_buffer`")
+        advice = f"write `T.launch_thread({var.name}, extent)` before it is used"
+        return UNBOUND_SIZE.error(f"the thread `{var.name}` is never launched", span, help=advice)
 
 
 def _as_root(block: ir.Block) -> ir.Block:

@@ -24,7 +24,10 @@ def show(value: object) -> str:
             return value.script().strip().rpartition("\n")[2]
         case list() | tuple():
             return f"[{', '.join(map(show, value))}]"
-    return repr(value)
+        case None | str() | int() | float() | range():
+            return repr(value)
+    # Python's own spelling of any other object would show its address or its insides.
+    return "a dict" if isinstance(value, dict) else "another kind of value"
 
 
 def counted(count: int, noun: str) -> str:
