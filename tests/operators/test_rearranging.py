@@ -338,10 +338,10 @@ def test_what_could_not_be_proved_is_checked_when_it_runs(call, params, error, c
 @pytest.mark.parametrize(
     ("call", "params", "code"),
     [
-        ("take(x, y, mode='nearest')", [t(3), given([0])], "E0303"),
+        ("take(x, y, mode='nearest')", [t(3), given([0])], "E0350"),
         ("take(x, x, mode='nan')", [given([0])], "E0311"),
-        ("meshgrid((x, x), 'yx')", [t(3)], "E0303"),
-        ("scatter_nd(x, y, x, 'sum')", [t(2), given(ROWS)], "E0303"),
+        ("meshgrid((x, x), 'yx')", [t(3)], "E0350"),
+        ("scatter_nd(x, y, x, 'sum')", [t(2), given(ROWS)], "E0350"),
         ("scatter_elements(x, x, x, 1)", [given([0])], "E0313"),
         ("gather_nd(x, y)", [t(3), t("one", dtype="int64")], "E0312"),
         ("reverse_sequence(x, y, 0, 0)", [t(1, 2), given([1])], "E0313"),

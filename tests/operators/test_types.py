@@ -86,7 +86,6 @@ def same(a, b):
         ("reshape", [T(n, 4), [0, 2, -1]], T(n, 2, 2)),
         ("reshape", [T(3, 0), [0, 3]], T(0, 3)),
         ("reshape", [ranked(), [2, 3]], T(2, 3)),
-        ("reshape", [T(6), ir.ShapeType(ndim=2)], ranked(2)),
         ("reshape", [T(6), ir.ShapeType((2, 3))], T(2, 3)),
         ("sum", [ranked()], T()),
         ("sum", [ranked(), None, True], ranked()),
@@ -177,12 +176,18 @@ def test_conditions_are_exactly_what_the_rule_needs(op, args, holds):
         assert all(evaluate(c.test, sizes) for c in conditions) == holds(*sizes.values())
 
 
+def test_a_new_shape_of_unknown_sizes_is_known_by_its_variable():
+    shape = ir.Var("s", ir.ShapeType(ndim=2))
+    ty = infer("reshape", T(6), shape).ty
+    assert (ty.shape, ty.dtype, ty.ndim, ty.shape_var) == (None, "float32", 2, shape)
+
+
 def test_a_scalar_in_a_new_shape_may_be_negative():
     conditions = infer("reshape", T(4), [n, m], exact=True).conditions
     assert not all(evaluate(each.test, {n: -2, m: -2}) for each in conditions)
 
 
-@pytest.mark.parametrize(("op", "dtype"), [("bitwise_and", "float32"), ("power", "int32")])
+@pytest.mark.parametrize(("op", "dtype"), [("bitwise_and", "float32"), ("atan2", "int32")])
 def test_some_dtypes_are_refused_only_when_compiling(op, dtype):
     operands = T(2, dtype=dtype), T(2, dtype=dtype)
     assert infer(op, *operands).ty.dtype == dtype
