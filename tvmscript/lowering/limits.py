@@ -30,8 +30,11 @@ def _magnitude(size: ir.PrimExpr) -> ir.PrimExpr:
         case ir.Binary(BinaryOp.MUL, a, b):
             return _magnitude(a) * _magnitude(b)
         case ir.Binary(BinaryOp.FLOOR_DIV, a, ir.IntImm(divisor)):
-            # The dividend only has to stay clear of wrapping.
-            return _magnitude(a) / float(min(abs(divisor), 2**16))
+            # The dividend only has to stay clear of wrapping, which a huge divisor could hide.
+            dividend = _magnitude(a)
+            quotient = dividend / float(abs(divisor))
+            is_huge = abs(divisor) > 2**16
+            return ir.select(dividend < 2.0**62, quotient, dividend) if is_huge else quotient
         case ir.Binary(BinaryOp.ADD | BinaryOp.SUB, a, b):
             return _magnitude(a) + _magnitude(b)
     value = ir.cast(size, "float64")
