@@ -58,14 +58,15 @@ class Layout:
 
     def sizes(self, shape: Sequence[PrimExpr]) -> ByLetter:
         """The whole size of each axis."""
-        named = zip(self.axes, shape, strict=True)
-        return {a: size * self.factors.get(a, 1) for a, size in named if a.isupper()}
+        outer = {a: size for a, size in zip(self.axes, shape, strict=True) if a.isupper()}
+        return outer | {a: outer[a] * factor for a, factor in self.factors.items()}
 
     def shape(self, sizes: Mapping[str, PrimExpr]) -> Index:
         """The shape that holds axes of these whole sizes."""
 
         def size(letter: str) -> PrimExpr:
-            factor = self.factors.get(letter.upper(), 1)
+            if (factor := self.factors.get(letter.upper())) is None:
+                return sizes[letter]
             return (
                 ir.scalar(factor) if letter.islower() else (sizes[letter] + (factor - 1)) // factor
             )

@@ -143,7 +143,9 @@ class Evaluator(Context):
 
     def call(self, node: nodes.Call, callee: object = None) -> object:
         """Evaluate a call, with `callee` in place of its function if one is given."""
-        arguments = [*node.args, *[keyword.value for keyword in node.keywords]]
+        arguments = node.args
+        if node.keywords:
+            arguments = arguments + [keyword.value for keyword in node.keywords]
         if callee is None:
             callee, *args = self.values([node.func, *arguments])
         else:
@@ -159,8 +161,10 @@ class Evaluator(Context):
 
     def _note_uses(self, written: Sequence[nodes.Expression], values: Sequence[object]) -> None:
         """Tell the builder where variables are named, since a variable's span is its binding's."""
-        pairs = zip(written, values, strict=True) if len(written) == len(values) else ()
-        self.builder.uses = [(v, self.span(node)) for node, v in pairs if isinstance(v, ir.Var)]
+        self.builder.uses = uses = []
+        for place, value in enumerate(values):
+            if isinstance(value, ir.Var) and len(written) == len(values):
+                uses.append((value, self.span(written[place])))
 
     def _keywords(self, keywords: list[nodes.Keyword], values: list[object]) -> dict[str, object]:
         kwargs: dict[str, object] = {}

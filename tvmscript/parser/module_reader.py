@@ -131,6 +131,8 @@ class ModuleReader:
                     self._broken.add(name)
             else:
                 self._plan_analysis(name, options.check_well_formed)
+        # This reader is in a cycle, and would keep the syntax tree until the collector found it.
+        self._scripts.clear()
 
     def _plan_analysis(self, name: str, check_well_formed: bool) -> None:
         functions = self._frame.functions

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tvmscript import ir
 from tvmscript.arith import Analyzer, Truth
 from tvmscript.diagnostics import Rule, ScriptError
-from tvmscript.relations.lattice import Shaped, is_known, leaves, sizes_of, with_sizes
+from tvmscript.relations.lattice import Shaped, is_known, leaves, sizes_of
 from tvmscript.relations.wording import show
 
 TYPE_MISMATCH = Rule(
@@ -153,14 +153,17 @@ class Reporter:
         if a.ndim != b.ndim and -1 not in (a.ndim, b.ndim):
             raise _mismatch("ranks", a.ndim, b.ndim)
         left, right = sizes_of(a), sizes_of(b)
-        merged = with_sizes(a, right if left is None else left, max(a.ndim, b.ndim))
-        if isinstance(a, ir.TensorType) and isinstance(b, ir.TensorType):
-            if a.dtype and b.dtype and a.dtype != b.dtype:
-                raise _mismatch("dtypes", a.dtype, b.dtype)
-            merged = ir.TensorType(sizes_of(merged), a.dtype or b.dtype, merged.ndim)
-        for axis, sizes in enumerate(zip(left or (), right or (), strict=False)):
-            self.assert_eq(*sizes, f"the sizes of axis {axis}")
-        self._facts.links.update({ty: merged for ty in (a, b) if not is_known(ty)})
+        dtypes = [ty.dtype for ty in (a, b) if isinstance(ty, ir.TensorType) and ty.dtype]
+        if len(set(dtypes)) > 1:
+            raise _mismatch("dtypes", *dtypes)
+        for axis, pair in enumerate(zip(left or (), right or (), strict=False)):
+            self.assert_eq(*pair, f"the sizes of axis {axis}")
+        if open_types := [ty for ty in (a, b) if not is_known(ty)]:
+            sizes, ndim = right if left is None else left, max(a.ndim, b.ndim)
+            merged: Shaped = ir.ShapeType(sizes, ndim)
+            if isinstance(a, ir.TensorType):
+                merged = ir.TensorType(sizes, next(iter(dtypes), None), ndim)
+            self._facts.links.update(dict.fromkeys(open_types, merged))
 
 
 def _arities_agree(a: ir.FuncType, b: ir.FuncType) -> bool:

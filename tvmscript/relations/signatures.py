@@ -39,7 +39,9 @@ def match_arguments(
     if len(params) != len(args):
         message = f"the function takes {counted(len(params), 'argument')}, but is given {len(args)}"
         raise ARGUMENT_MISMATCH.error(message)
-    for place, wanted in enumerate(_instantiate(params, params, args)):
+    if not all(map(_is_static, params)):
+        params = _instantiate(params, params, args)
+    for place, wanted in enumerate(params):
         if isinstance(wanted, ir.PrimType) and ir.dtypes.is_pointer(wanted.dtype):
             continue  # a TIR function's `T.handle` takes anything
         try:
@@ -50,6 +52,13 @@ def match_arguments(
                 f"but the function takes {show(wanted)}",
                 help=error.diagnostics[0].message,
             ) from None
+
+
+def _is_static(ty: ir.Type) -> bool:
+    """Whether it is a tensor of constant sizes, as most parameters of kernels are."""
+    if not isinstance(ty, ir.TensorType) or ty.shape is None or ty.shape_var:
+        return False
+    return all(isinstance(size, ir.IntImm) for size in ty.shape)
 
 
 def _instantiate(types: Types, params: tuple[ir.Type, ...], args: Sequence[ir.Type]) -> Types:
