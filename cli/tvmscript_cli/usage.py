@@ -1,6 +1,7 @@
 """The command line: every command's options and help."""
 
 import argparse
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -74,9 +75,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
-    for add in (_add_check, _add_explain, _add_print, _add_build, _add_run, _add_bench):
-        add(commands)
-    _add_registries(commands)
+    _add_check(commands)
+    # Editors and hooks run `check` all the time, so it does not wait for the others' options.
+    if "check" not in (sys.argv[1:] if argv is None else argv)[:1]:
+        for add in (_add_explain, _add_print, _add_build, _add_run, _add_bench, _add_registries):
+            add(commands)
     options = parser.parse_args(argv)
     if options.command is None:
         parser.error(f"a command is needed: {', '.join(commands.choices)}")

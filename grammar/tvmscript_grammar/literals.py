@@ -8,8 +8,8 @@ from tvmscript_grammar.tree import Rejected
 
 _BYTE_ESCAPES = r"[0-7]{1,3}|x[0-9a-fA-F]{2}"
 _TEXT_ESCAPES = r"u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[^}]+\}"
-_IN_BYTES = re.compile(rf"\\({_BYTE_ESCAPES}|.)", re.DOTALL)
-_IN_TEXT = re.compile(rf"\\({_BYTE_ESCAPES}|{_TEXT_ESCAPES}|.)", re.DOTALL)
+_IN_BYTES = rf"(?s)\\({_BYTE_ESCAPES}|.)"
+_IN_TEXT = rf"(?s)\\({_BYTE_ESCAPES}|{_TEXT_ESCAPES}|.)"
 _SIMPLE_ESCAPES = dict(zip("\\'\"abfnrtv", "\\'\"\a\b\f\n\r\t\v", strict=True)) | {"\n": ""}
 _NEEDED_AFTER = {
     "x": "2 hexadecimal digits",
@@ -56,7 +56,7 @@ def unescape(body: str, prefix: str, start: int, end: int) -> str:
     in_bytes = "b" in prefix
     try:
         escapes = _IN_BYTES if in_bytes else _IN_TEXT
-        return escapes.sub(lambda match: _escaped(match[1], in_bytes), body)
+        return re.sub(escapes, lambda match: _escaped(match[1], in_bytes), body)
     except ValueError as error:
         raise Rejected(str(error), start, end) from None
 
