@@ -155,3 +155,11 @@ def test_without_winograd_an_infinite_pixel_stays_within_its_windows():
     target = {"kind": "llvm", "winograd": False}
     got = run_relax("return R.nn.conv2d(x, w)", weights="w", target=target, x=x, w=w)
     np.testing.assert_array_equal(got, conv2d(x, w))
+
+
+def test_many_small_products_run_one_after_another_with_their_packing():
+    body = "return R.matmul(R.tanh(R.matmul(a, R.permute_dims(b, [0, 2, 1]))), c)"
+    a, b, c = random(70, 37, 13), random(70, 29, 13), random(70, 29, 43)
+    module = tvmscript.parse(relax_text(body, a=a, b=b, c=c))
+    assert len(tvmscript.lower(module).functions) == 2
+    assert_close(tvmscript.compile(module)["main"](a, b, c), np.tanh(a @ b.swapaxes(1, 2)) @ c)

@@ -11,6 +11,7 @@ from tvmscript.loops.axes import (
     replace_axes,
     split_divided_axes,
     stride,
+    strides,
 )
 from tvmscript.loops.effects import (
     DIVISIONS,
@@ -27,7 +28,7 @@ from tvmscript.loops.measure import arithmetic_cost, estimate, points, printed_s
 from tvmscript.loops.patterns import Contraction, contractions, is_matrix_product, lead_axis
 from tvmscript.loops.recognise import recognise, split_root
 from tvmscript.loops.render import loop_over, render, store
-from tvmscript.loops.rows import shared_depth
+from tvmscript.loops.rows import is_row_of, shared_depth
 from tvmscript.loops.simplify import analyzer_for, inside, is_unit, simplify
 from tvmscript.loops.unblock import unblock
 
@@ -50,6 +51,7 @@ __all__ = [
     "inside",
     "is_matrix_product",
     "is_plain",
+    "is_row_of",
     "is_unit",
     "lead_axis",
     "loop_over",
@@ -67,6 +69,7 @@ __all__ = [
     "split_root",
     "store",
     "stride",
+    "strides",
     "takes_addresses",
     "unblock",
     "variables",

@@ -12,7 +12,9 @@ from tvmscript.loops.simplify import is_unit
 # A row must fill some vectors, and there must be rows enough to share among cores.
 _LEAST_ROW_POINTS = 16
 _LEAST_ROWS = 4
-_LEAST_BLOCKED_ROWS = 768
+_LEAST_BLOCKED_ROWS = 512
+_LEAST_BATCHES = 32
+_LARGEST_BATCH = 1 << 15
 # In elements: what stays in a second-level cache, or streams fast enough from the third.
 _LARGEST_REREAD_OPERAND = 1 << 17
 
@@ -28,7 +30,9 @@ def shared_depth(nests: Sequence[Nest]) -> int:
         return 0
     products = [nest for nest in nests if is_matrix_product(nest)]
     if products:
-        return _depth_for_products(nests, products, depth)
+        return _depth_for_batches(nests, products, depth) or _depth_for_blocks(
+            nests, products, depth
+        )
     if points(first[:depth]) < _LEAST_ROWS:
         return 0
     leads = [(nest, lead_axis(nest)) for nest in nests]
@@ -37,15 +41,37 @@ def shared_depth(nests: Sequence[Nest]) -> int:
     return depth if points(first[:depth]) >= _LEAST_ROWS else 0
 
 
-def _depth_for_products(nests: Sequence[Nest], products: list[Nest], depth: int) -> int:
+def is_row_of(product: Nest, depth: int) -> bool:
+    """Whether the last of some shared axes is one of a product's rows, which go in blocks."""
+    row, column = product.axes[depth - 1], product.axes[-1]
+    return any(way.column is column and row in way.rows for way in contractions(product))
+
+
+def _depth_for_batches(nests: Sequence[Nest], products: list[Nest], depth: int) -> int:
+    """Many small products go one after another, each with all the work around it."""
+    for nest in products:
+        ways, axes = contractions(nest), nest.axes[:depth]
+        shared = [
+            is_unit(axis)
+            or all(axis in way.batch and ir.uses(way.row_operand, [axis.var]) for way in ways)
+            for axis in axes
+        ]
+        depth = [*shared, False].index(False)
+    largest = max(points(nest.axes[depth:]) for nest in nests)
+    return (
+        depth
+        if points(nests[0].axes[:depth]) >= _LEAST_BATCHES and largest <= _LARGEST_BATCH
+        else 0
+    )
+
+
+def _depth_for_blocks(nests: Sequence[Nest], products: list[Nest], depth: int) -> int:
     """Products take blocks of rows, each of which rereads all of the other operand."""
     depth = min(depth, *(len(nest.axes) - 1 for nest in products))
     if points(nests[0].axes[:depth]) < _LEAST_BLOCKED_ROWS:
         return 0
     for nest in products:
-        row, column = nest.axes[depth - 1], nest.axes[-1]
-        ways = [way for way in contractions(nest) if way.column is column and row in way.rows]
-        if not ways or points(nest.all_axes[depth:]) > _LARGEST_REREAD_OPERAND:
+        if not is_row_of(nest, depth) or points(nest.all_axes[depth:]) > _LARGEST_REREAD_OPERAND:
             return 0
     others = [(nest, lead_axis(nest)) for nest in nests if nest not in products]
     return depth if not others or _keeps_vectors(others, depth) else 0

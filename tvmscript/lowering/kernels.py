@@ -52,10 +52,15 @@ def gather(steps: Sequence[Step], kept: Collection[ir.Buffer], *, by_rows: bool)
     return kernels
 
 
+def _only_copies(nests: list[Nest]) -> bool:
+    """Whether nests just move data, as those that prepare a product's operands do."""
+    return all(nest.reduction is None and len(nest.loads) == 1 for nest in nests)
+
+
 def _joins(group: list[Step], step: Step) -> bool:
     nests = [each for each in (*group, step) if isinstance(each, Nest)]
     return (
         len(group) < len(nests) <= _MOST_NESTS
-        and any(nest.output in reads(step) for nest in nests[:-1])
+        and (any(nest.output in reads(step) for nest in nests[:-1]) or _only_copies(nests))
         and loops.shared_depth(nests) > 0
     )

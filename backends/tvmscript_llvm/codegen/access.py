@@ -52,14 +52,21 @@ def _load_stored(ops: Arithmetic, at: Address) -> Value:
 
     if stride == 0:
         return plain(at.pointer, 1)
-    if mask is not None:
+    if mask is not None and stride == 1:
         vector = register_type(dtype, lanes)
-        source = at.pointer if stride == 1 else _pointers(ops, at)
-        name = _masked("load" if stride == 1 else "gather", dtype, lanes, source)
-        operands = f"{source.type} {align} {source.text}, {mask}, {vector} zeroinitializer"
-        return ops.writer.read(
-            at.memory, f"call {vector} {name}({operands})", dtype, lanes, source, mask
+        name = _masked("load", dtype, lanes, at.pointer)
+        call = (
+            f"call {vector} {name}(ptr {align} {at.pointer.text}, {mask}, {vector} zeroinitializer)"
         )
+        return ops.writer.read(at.memory, call, dtype, lanes, at.pointer, mask)
+    if mask is not None:
+        # The idle lanes read what an active one does, which is quicker than skipping them.
+        offsets, pure = _offsets(ops, at), ops.writer.pure
+        active = ops.select(mask, offsets, literal(dtypes.limits(dtypes.INDEX)[0]))
+        safe = pure(
+            f"call i64 @llvm.vector.reduce.smax.v{lanes}i64({active})", dtypes.INDEX, 1, active
+        )
+        at, stride = at._replace(stride=literal(0), scattered=ops.select(mask, offsets, safe)), None
     if stride == 1:
         return plain(at.pointer, lanes)
     if stride == 2:
@@ -76,7 +83,7 @@ def store(ops: Arithmetic, at: Address, value: Value) -> None:
     contiguous = at.lanes == 1 or (at.stride.integer == 1 and at.scattered is None)
     align = f"align {dtypes.size_of(stored.dtype)}"
     if mask is not None:
-        target = at.pointer if contiguous else _pointers(ops, at)
+        target = at.pointer if contiguous else advance(ops, at.pointer, at.dtype, _offsets(ops, at))
         name = _masked("store" if contiguous else "scatter", stored.dtype, at.lanes, target)
         ops.writer.line(f"call void {name}({stored}, {target.type} {align} {target.text}, {mask})")
     elif contiguous:
@@ -101,8 +108,6 @@ def _lane_pointer(ops: Arithmetic, at: Address, lane: int) -> Value:
     return advance(ops, at.pointer, at.dtype, offset)
 
 
-def _pointers(ops: Arithmetic, at: Address) -> Value:
+def _offsets(ops: Arithmetic, at: Address) -> Value:
     offsets = ops.binary(BinaryOp.MUL, lane_list(range(at.lanes), dtypes.INDEX), at.stride)
-    if at.scattered is not None:
-        offsets = ops.binary(BinaryOp.ADD, offsets, at.scattered)
-    return advance(ops, at.pointer, at.dtype, offsets)
+    return offsets if at.scattered is None else ops.binary(BinaryOp.ADD, offsets, at.scattered)

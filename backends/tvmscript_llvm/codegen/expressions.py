@@ -130,6 +130,13 @@ class Expressions:
                 return access.load(ops, self.address(expr))
             case ir.Binary(op, a, b):
                 return ops.binary(op, self._value(a), self._value(b), expr.span)
+            case ir.Cast(ir.Binary(BinaryOp.ADD, a, b, dtypes.INDEX), "int32"):
+                # The same bits either way, and twice the lanes in a register.
+                left, right = (self._value(ir.cast(x, "int32")) for x in (a, b))
+                return ops.binary(BinaryOp.ADD, left, right)
+            case ir.Cast(ir.PrimVar() as var, "int32") if self.lanes and var is self.lanes.var:
+                steps = lane_list(range(self.lanes.width), "int32")
+                return ops.binary(BinaryOp.ADD, ops.cast(self.symbols[var], "int32"), steps)
             case ir.Cast(operand, dtype):
                 return ops.cast(self._value(operand), held_dtype(dtype))
             case ir.Not(operand):

@@ -6,6 +6,7 @@ from tvmscript import ir, loops
 from tvmscript.loops import Nest
 from tvmscript_llvm.native import Machine
 from tvmscript_llvm.schedule import forms
+from tvmscript_llvm.schedule.conditions import by_source
 from tvmscript_llvm.schedule.packing import find_packed, pack
 from tvmscript_llvm.schedule.product import product
 from tvmscript_llvm.schedule.sweep import sweep
@@ -37,5 +38,8 @@ def schedule_nest(
         )
     else:
         ahead = [flat_view(start.buffer)[loops.offset(start)] for start in upcoming]
-        body = sweep(loops.flatten(nest, flat_view), machine, parallel=parallel, upcoming=ahead)
+        flat = [loops.flatten(part, flat_view) for part in by_source(nest)]
+        body = tuple(
+            s for part in flat for s in sweep(part, machine, parallel=parallel, upcoming=ahead)
+        )
     return (*(ir.DeclBuffer(owner, forms.ZERO, view) for owner, view in views.items()), *body)

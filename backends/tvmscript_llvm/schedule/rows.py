@@ -25,7 +25,7 @@ def by_rows(
     """Loops for nests that share `depth` leading axes. Only they use the `local` buffers."""
     rows = loops.fresh_axes((axis.extent for axis in nests[0].axes[:depth]), "row")
     small = [nest.output for nest in nests if nest.output in local]
-    if any(map(loops.is_matrix_product, nests)):
+    if any(loops.is_matrix_product(nest) and loops.is_row_of(nest, depth) for nest in nests):
         outer, body = _in_blocks(nests, small, rows, machine)
     else:
         outer, body = rows, _one_row(nests, small, rows, machine)

@@ -1,4 +1,4 @@
-"""Schedules for maps and for reductions that are not matrix products."""
+"""Schedules for the nests that are not matrix products, and above all for their reductions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,14 +8,12 @@ from tvmscript import ir, loops
 from tvmscript.loops import Axis, Nest, Reduction
 from tvmscript_llvm.native import Machine
 from tvmscript_llvm.schedule import forms
+from tvmscript_llvm.schedule.maps import map_loops
 from tvmscript_llvm.vectors import register_lanes
 
 # Independent totals in flight, which hide the latency of the instruction that combines them.
 _ACCUMULATORS = 4
 _LARGEST_WRITTEN_OUT_WINDOW = 25
-_MOST_CASES = 36
-_MAP_PIECE = 4096
-_TRANSPOSED_PIECE = 16
 _REDUCTION_PIECES = 32
 
 
@@ -79,52 +77,7 @@ class _Sweep:
         return (ir.substitute(loops.store(self.nest.target, value), moved or {}),)
 
     def _map(self, nest: Nest, lead: Axis) -> ir.Body:
-        cases = _case_axes(nest, lead)
-        outer = [axis for axis in nest.axes if axis is not lead and axis not in cases]
-        across = self._transposed_axis(nest, lead, outer)
-        length = None
-        if across is not None:
-            outer.remove(across)
-            length = max(_TRANSPOSED_PIECE, self.lanes)
-        elif self.work is not None and loops.points(outer) < forms.wanted_tasks(self.machine):
-            length = _MAP_PIECE
-        start, count = forms.ZERO, lead.extent
-        if length is not None:
-            pieces = Axis(ir.PrimVar("piece"), forms.ceil_div(lead.extent, length))
-            start, count = pieces.var * length, forms.piece(lead.extent, length, pieces.var)
-            outer += [pieces] if across is None else [pieces, across]
-
-        def along(value: ir.PrimExpr) -> ir.Body:
-            def point(j: ir.PrimExpr) -> ir.Body:
-                stores = self._finish(value, {lead.var: start + j})
-                ahead = [each.buffer[each.indices[0] + start + j] for each in self.upcoming]
-                return forms.prefetching(
-                    ahead, loops.loop_over(cases, stores, ir.LoopKind.UNROLLED)
-                )
-
-            return forms.vectorised(count, self.lanes, point)
-
-        body, guards = along(nest.value), _shared_guards(nest.value, [lead, *cases])
-        if len(guards) > 1:
-            # Away from the edges, one test does for all of a window's.
-            inside = ir.rewrite(
-                nest.value,
-                lambda n: n.if_true if isinstance(n, ir.Select) and n in guards else None,
-            )
-            body = (ir.IfThenElse(ir.all_of(g.condition for g in guards), along(inside), body),)
-        return self._share(outer, body)
-
-    def _transposed_axis(self, nest: Nest, lead: Axis, others: list[Axis]) -> Axis | None:
-        """The axis that runs along the cache lines of an access that `lead` cuts across."""
-        analyzer = loops.inside(nest)
-        for access in (nest.target, *nest.loads):
-            step = loops.stride(analyzer, access, lead)
-            if step is not None and loops.estimate(step) >= _TRANSPOSED_PIECE:
-                for axis in others:
-                    other = loops.stride(analyzer, access, axis)
-                    if other is not None and ir.static(other) == 1:
-                        return axis
-        return None
+        return map_loops(nest, lead, self.lanes, self.work, self.machine, self.upcoming)
 
     def _across_outputs(self, reduction: Reduction, lead: Axis) -> ir.Body:
         """Each lane has an output of its own, and takes that one's terms in order."""
@@ -241,31 +194,6 @@ class _Sweep:
             *self._share([pieces], one_piece),
             *sweep(replace(self.nest, reduction=whole), self.machine, parallel=False),
         )
-
-
-def _case_axes(nest: Nest, lead: Axis) -> list[Axis]:
-    """The short axes that choose between formulas. Written out, those share their common parts."""
-    tests = (choice.condition for choice in ir.find(nest.value, ir.Select))
-    chosen = {
-        t.a
-        for t in tests
-        if isinstance(t, ir.Binary) and isinstance(t.b, ir.IntImm) and t.op is ir.BinaryOp.EQ
-    }
-    cases = [axis for axis in nest.axes if axis.var in chosen and axis is not lead]
-    count = ir.static(ir.product(axis.extent for axis in cases))
-    return cases if count is not None and count <= _MOST_CASES else []
-
-
-def _shared_guards(value: ir.PrimExpr, inner: list[Axis]) -> list[ir.Select]:
-    """The lazy choices whose conditions can be tested ahead of the `inner` axes."""
-    return [
-        choice
-        for choice in ir.find(value, ir.Select)
-        if choice.lazy
-        and not ir.uses(choice.condition, loops.variables(inner))
-        and not ir.find((choice.if_true, choice.if_false), ir.Select)
-        and not loops.can_fault(choice.condition)
-    ]
 
 
 def _write_out(nest: Nest, reduction: Reduction) -> Nest:

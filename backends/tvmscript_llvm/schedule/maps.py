@@ -1,0 +1,100 @@
+"""The schedule of a map: vectors along one axis, with its conditions taken out of the way."""
+
+from collections.abc import Callable, Sequence
+
+from tvmscript import ir, loops
+from tvmscript.loops import Axis, Nest
+from tvmscript_llvm.native import Machine
+from tvmscript_llvm.schedule import conditions, forms
+
+_PIECE = 4096
+_TRANSPOSED_PIECE = 16
+_MOST_CASES = 36
+
+
+def map_loops(
+    nest: Nest,
+    lead: Axis,
+    lanes: int,
+    work: ir.PrimExpr | None,
+    machine: Machine,
+    upcoming: Sequence[ir.BufferLoad],
+) -> ir.Body:
+    """Loops for a flattened map, on several threads if `work` is given and worth it."""
+    cases = _case_axes(nest, lead)
+    outer = [axis for axis in nest.axes if axis is not lead and axis not in cases]
+    across, length = _transposed_axis(nest, lead, outer), None
+    if across is not None:
+        outer.remove(across)
+        length = max(_TRANSPOSED_PIECE, lanes)
+    elif work is not None and loops.points(outer) < forms.wanted_tasks(machine):
+        length = _PIECE
+
+    def along(part: Nest, axis: Axis, start: ir.PrimExpr, count: ir.PrimExpr) -> ir.Body:
+        def stores(value: ir.PrimExpr) -> ir.Body:
+            store = loops.store(part.target, conditions.narrow(value, part))
+
+            def point(j: ir.PrimExpr) -> ir.Body:
+                placed = (ir.substitute(store, {axis.var: start + j}),)
+                ahead = [each.buffer[each.indices[0] + start + j] for each in upcoming]
+                return forms.prefetching(
+                    ahead, loops.loop_over(cases, placed, ir.LoopKind.UNROLLED)
+                )
+
+            return forms.vectorised(count, lanes, point)
+
+        return _unswitched(part, axis, (start, start + count - 1), cases, stores)
+
+    if length is None:
+        parts = conditions.partition(nest, lead)
+        body = tuple(s for part, axis in parts for s in along(part, axis, forms.ZERO, axis.extent))
+    else:
+        pieces = Axis(ir.PrimVar("piece"), forms.ceil_div(lead.extent, length))
+        outer += [pieces] if across is None else [pieces, across]
+        body = along(nest, lead, pieces.var * length, forms.piece(lead.extent, length, pieces.var))
+    return forms.share(outer, body, work, machine)
+
+
+def _unswitched(
+    nest: Nest,
+    lead: Axis,
+    ends: tuple[ir.PrimExpr, ir.PrimExpr],
+    cases: list[Axis],
+    stores: Callable[[ir.PrimExpr], ir.Body],
+) -> ir.Body:
+    """Away from the edges, one test ahead of the loop does for all the guards of all its lanes."""
+    guards = conditions.convex_guards(nest, lead, cases)
+    if len(guards) < 2 and not ir.uses([guard.condition for guard in guards], [lead.var]):
+        return stores(nest.value)
+    tests = (ir.substitute(guard.condition, {lead.var: end}) for guard in guards for end in ends)
+    inside = ir.rewrite(
+        nest.value, lambda n: n.if_true if isinstance(n, ir.Select) and n in guards else None
+    )
+    return (ir.IfThenElse(ir.all_of(dict.fromkeys(tests)), stores(inside), stores(nest.value)),)
+
+
+def _transposed_axis(nest: Nest, lead: Axis, others: list[Axis]) -> Axis | None:
+    """The axis that runs along the cache lines of an access that `lead` cuts across."""
+    analyzer = loops.inside(nest)
+    for access in (nest.target, *nest.loads):
+        step, *steps = loops.strides(analyzer, access, [lead, *others])
+        if step is not None and loops.estimate(step) >= _TRANSPOSED_PIECE:
+            for axis, other in zip(others, steps, strict=True):
+                if other is not None and ir.static(other) == 1:
+                    return axis
+    return None
+
+
+def _case_axes(nest: Nest, lead: Axis) -> list[Axis]:
+    """The short axes that choose between formulas. Written out, those share their common parts."""
+    tests = (choice.condition for choice in ir.find(nest.value, ir.Select))
+    chosen = {
+        test.a
+        for test in tests
+        if isinstance(test, ir.Binary)
+        and isinstance(test.b, ir.IntImm)
+        and test.op is ir.BinaryOp.EQ
+    }
+    cases = [axis for axis in nest.axes if axis.var in chosen and axis is not lead]
+    count = ir.static(ir.product(axis.extent for axis in cases))
+    return cases if count is not None and count <= _MOST_CASES else []
