@@ -18,7 +18,8 @@ from tvmscript_llvm.codegen.writer import EVERYTHING, Writer
 from tvmscript_llvm.native import PARALLEL_FOR, PARALLEL_FOR_DECLARATION
 from tvmscript_llvm.vectors import PREFETCH, WORTH_SHARING, can_vectorise, lanes_for
 
-_STACK_BYTES = 384 << 10
+_STACK_BYTES = 512 << 10
+_SMALL_BYTES = 4 << 10
 _MOST_UNROLLED = 512
 _JUMPS = (ir.Break, ir.Continue, ir.Return)
 _RETURNED = Value("%returned", POINTER)
@@ -172,7 +173,9 @@ class _Function:
         for extent in buffer.shape:
             length = ops.binary(BinaryOp.MAX, self.values.index(extent), literal(0))
             size = ops.saturating_product(size, length)
-        if size.integer is not None and 0 <= size.integer <= self._stack_left:
+        # Large buffers leave room for the small ones, which must be on the stack to get registers.
+        reserved = 0 if (size.integer or 0) <= _SMALL_BYTES else _STACK_BYTES // 4
+        if size.integer is not None and 0 <= size.integer <= self._stack_left - reserved:
             self._stack_left -= size.integer
             return self.writer.alloca(f"[{size.integer} x i8]", ALIGNMENT)
         self._heap_slots.append(slot := self.writer.alloca("ptr", initial="null"))

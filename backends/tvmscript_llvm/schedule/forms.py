@@ -10,7 +10,7 @@ from tvmscript_llvm.vectors import LANES, PREFETCH, WORTH_SHARING
 
 # Scalar instructions that take about as long, on vectors, as waking the other threads does.
 _LEAST_SHARED_WORK = 200_000
-_TASKS_PER_CORE = 16
+_TASKS_PER_CORE = 8
 
 ZERO = ir.scalar(0)
 

@@ -17,8 +17,6 @@ from tvmscript_llvm.schedule.sweep import sweep
 from tvmscript_llvm.vectors import register_lanes
 
 _LONGEST_UNROLLED_AXIS = 7
-_LINE_BYTES = 64
-_PREFETCH_BYTES = 4096
 
 
 def product(
@@ -174,19 +172,9 @@ class _Product:
         return (
             ir.AllocBuffer(totals),
             *each(start),
-            *self._over_terms(block, forms.prefetching(self._ahead(panel), each(update))),
+            *self._over_terms(block, each(update)),
             *each(lambda total, r, j: loops.store(kept(r, j), total)),
         )
-
-    def _ahead(self, panel: ir.BufferLoad) -> tuple[ir.BufferLoad, ...]:
-        """What to prefetch at each term, if the panels are too large to be in a near cache."""
-        size = ir.dtypes.size_of(self.dtype)
-        if loops.estimate(panel.buffer.shape[0]) * size <= 2 * self.machine.l2_bytes:
-            return ()
-        lines = range(
-            _PREFETCH_BYTES // size, _PREFETCH_BYTES // size + self.width, _LINE_BYTES // size
-        )
-        return tuple(panel.buffer[panel.indices[0] + line] for line in lines)
 
     def _over_terms(self, block: ir.PrimExpr, body: ir.Body) -> ir.Body:
         outer, *inner = self.reduction.axes

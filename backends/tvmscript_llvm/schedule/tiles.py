@@ -13,7 +13,8 @@ _LOADS_PER_CYCLE = 2
 _MULTIPLY_LATENCY = 4
 # What streaming the packed operand from the second-level cache or beyond allows.
 _CYCLES_PER_STREAMED_VECTOR = 1.5
-_SCRATCH_BYTES = 96 << 10
+_SCRATCH_BYTES = 128 << 10
+_PANELS_IN_CACHE = 8
 
 
 def _ceil(a: int, b: int) -> int:
@@ -77,7 +78,7 @@ def choose_blocks(shape: Shape, height: int, width: int, machine: Machine) -> Bl
     """Blocks such that the packed panel and the rows that meet it stay in cache together."""
     row_tiles, column_tiles = _ceil(shape.rows, height), _ceil(shape.columns, width)
     step_bytes = max(shape.terms_per_step, 1) * shape.element_bytes
-    panel_bytes = machine.l2_bytes // 8
+    panel_bytes = machine.l2_bytes // _PANELS_IN_CACHE
     steps = _even(
         shape.steps, panel_bytes // (width * step_bytes) if row_tiles > 1 else shape.steps
     )
