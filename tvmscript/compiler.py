@@ -11,6 +11,7 @@ from tvmscript import ir
 from tvmscript.analysis import analyse
 from tvmscript.diagnostics import ScriptError
 from tvmscript.registry import PackedFunc, Target, get_global_func
+from tvmscript_grammar import collector_paused
 
 if TYPE_CHECKING:
     from tvmscript.lowering import Program
@@ -31,6 +32,7 @@ STAGES = {
 """The stages in order, each with what it has done."""
 
 
+@collector_paused()
 def compile(
     module: Script, target: TargetLike = "llvm", *, params: Params = None, cache: bool = True
 ) -> CompiledModule:

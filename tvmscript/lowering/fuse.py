@@ -74,7 +74,7 @@ def _worth_inlining(producer: Nest, user: Nest, users: int, known: set[ir.Buffer
     return evaluations <= _MOST_RECOMPUTATION * loops.points(producer.axes)
 
 
-def inline(producer: Nest, user: Nest) -> Nest | None:
+def inline(producer: Nest, user: Nest, *, however_long: bool = False) -> Nest | None:
     """`user` computing the elements of `producer` itself, unless that makes it unwieldy."""
     elements: dict[object, ir.PrimExpr] = {}
 
@@ -85,7 +85,7 @@ def inline(producer: Nest, user: Nest) -> Nest | None:
         return elements.setdefault(ir.fingerprint(node), ir.substitute(producer.value, position))
 
     fused = user.rewrite(element)
-    if not _is_view(producer) and _is_too_large(fused):
+    if not (however_long or _is_view(producer)) and _is_too_large(fused):
         return None
     if _largest_index(fused) > _LARGEST_RAW_INDEX:
         return None

@@ -56,6 +56,7 @@ class _Arranger:
         self.fixed = {*graph.outputs, *self.known, *(b for step in users for b in reads(step))}
         self.fixed |= laid_out
         self.read_once = {b for b, places in readers(graph.steps).items() if len(places) == 1}
+        self.known_and_read_once = self.read_once & self.known
         self.read_once -= self.fixed
         self.steps: list[Step] = []
         # For each reordered buffer, its successor and the dimension that moved to the end.
@@ -69,7 +70,7 @@ class _Arranger:
         lead: Axis | None = None
         if (packing := pack(nest, self.machine, self.known, free_layout=free)) is not None:
             panels, nest, lead = packing
-            self._add_early(panels)
+            self._add_early(self._made_in_panels(panels))
         elif nest.output not in self.known:
             lead = loops.lead_axis(nest, self.known | ({nest.output} if free else set()))
             nest = (
@@ -78,6 +79,19 @@ class _Arranger:
                 else self._reorder_weights(self._pad_in_place(nest, lead), lead)
             )
         self.steps.append(self._reorder_output(nest, lead) if free and lead else nest)
+
+    def _made_in_panels(self, panels: Nest) -> Nest:
+        """Compute a weight straight into its panels, if nothing else reads it."""
+        load = panels.value
+        if not isinstance(load, ir.BufferLoad) or load.buffer not in self.known_and_read_once:
+            return panels
+        for maker in self.steps:
+            if isinstance(maker, Nest) and maker.output is load.buffer and not maker.reduction:
+                if (fused := inline(maker, panels, however_long=True)) is None:
+                    break
+                self.steps.remove(maker)
+                return fused
+        return panels
 
     def _add_early(self, nest: Nest) -> None:
         """Add a nest as soon as its inputs exist, so that it parts no nests that share rows."""
