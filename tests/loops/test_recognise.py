@@ -99,3 +99,12 @@ def test_axes_merge_where_memory_runs_on_and_split_where_addresses_divide():
     assert [ir.static(axis.extent) for axis in merged.axes] == [48]
     split = loops.split_divided_axes(flat("for i in range(48):\n    V[i] = A[i % 8, i // 8]"))
     assert [ir.static(axis.extent) for axis in split.axes] == [6, 8]
+
+
+def test_a_variable_may_be_a_name_in_one_loop_and_count_the_next():
+    task, i, out = ir.PrimVar("task"), ir.PrimVar("i"), ir.Buffer("out", (ir.scalar(8),), "int64")
+    store, zero, eight = loops.store(out[i], i), ir.scalar(0), ir.scalar(8)
+    named = ir.For(zero, eight, task, (ir.Bind(task // 2, i), store))
+    first, second = loops.unblock((named, ir.For(zero, eight, i, (store,))))
+    assert ir.find(first, ir.PrimVar) == [task]
+    assert ir.find(second, ir.PrimVar) == [i]

@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from programs import assert_close, compile_main, random
+from programs import assert_close, compile_main, random, relax_text
 
 X, Y = random(2, 3), random(2, 3, seed=1)
 
@@ -237,3 +237,11 @@ def test_work_on_weights_fails_only_where_it_is_reached(target):
     assert main(np.False_).tolist() == [-4, -7]
     with pytest.raises(ZeroDivisionError):
         main(np.True_)
+
+
+def test_an_index_out_of_range_raises_and_the_next_call_works(target):
+    text = relax_text("return R.take(x, i, axis=0)", x=X, i=np.int64([0]))
+    main = compile_main(text, target)
+    with pytest.raises(IndexError):
+        main(X, np.int64([2**40]))
+    np.testing.assert_array_equal(main(X, np.int64([1])), X[1:])

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
 from tvmscript import ir
 from tvmscript.diagnostics import Span
@@ -76,7 +77,7 @@ class Reduction:
     ordered: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Nest:
     """`output[indices] = value` at every point of `axes`; `value` may use the reduction's result.
 
@@ -107,7 +108,7 @@ class Nest:
             return (self.value,)
         return self.reduction.initial, self.reduction.term, self.value
 
-    @property
+    @cached_property
     def loads(self) -> list[ir.BufferLoad]:
         return ir.find(self.expressions, ir.BufferLoad)
 

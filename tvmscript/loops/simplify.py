@@ -70,9 +70,12 @@ class _Simplifier:
     def __init__(self, analyzer: Analyzer, total: ir.PrimVar | None = None) -> None:
         self.analyzer = analyzer
         self.total = total
+        self._indices: dict[ir.PrimExpr, ir.PrimExpr] = {}
 
     def index(self, index: ir.PrimExpr) -> ir.PrimExpr:
-        return self.analyzer.simplify(ir.cast(index, dtypes.INDEX))
+        if index not in self._indices:
+            self._indices[index] = self.analyzer.simplify(ir.cast(index, dtypes.INDEX))
+        return self._indices[index]
 
     def __call__(self, node: ir.Node) -> ir.Node | None:
         match node:

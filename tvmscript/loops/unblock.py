@@ -35,6 +35,9 @@ class _Unblocker:
             case ir.Block():
                 return self._block(statement)
             case ir.For(body=body) | ir.While(body=body):
+                # A variable that was a name elsewhere may count this loop.
+                if isinstance(statement, ir.For):
+                    self.indices.pop(statement.var, None)
                 header = ir.substitute(replace(statement, body=()), self.indices)
                 return (replace(header, body=self.body(body)),)
             case ir.IfThenElse(condition, then_body, else_body):

@@ -54,7 +54,7 @@ def writes(step: Step) -> tuple[ir.Buffer, ...]:
 
 def reads(step: Step) -> list[ir.Buffer]:
     if isinstance(step, Nest):
-        return ir.find(step.expressions, ir.Buffer)
+        return list(dict.fromkeys(load.buffer for load in step.loads))
     return [buffer for buffer in ir.find(step.args, ir.Buffer) if buffer not in step.written]
 
 

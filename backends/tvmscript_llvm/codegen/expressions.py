@@ -86,7 +86,7 @@ class Expressions:
             self._done = outer
 
     def index(self, expr: ir.PrimExpr) -> Value:
-        return self.value(ir.cast(expr, dtypes.INDEX))
+        return self.value(expr if expr.dtype == dtypes.INDEX else ir.cast(expr, dtypes.INDEX))
 
     def operands(self, call: ir.PrimCall) -> list[Value]:
         """A call's arguments, a buffer as its address and a vector with all its lanes."""

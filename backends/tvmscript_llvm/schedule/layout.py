@@ -71,7 +71,7 @@ class _Arranger:
         if (packing := pack(nest, self.machine, self.known, free_layout=free)) is not None:
             panels, nest, lead = packing
             self._add_early(self._made_in_panels(panels))
-        elif nest.output not in self.known:
+        elif nest.output not in self.known and (free or self._has_choices(nest)):
             lead = loops.lead_axis(nest, self.known | ({nest.output} if free else set()))
             nest = (
                 nest
@@ -79,6 +79,10 @@ class _Arranger:
                 else self._reorder_weights(self._pad_in_place(nest, lead), lead)
             )
         self.steps.append(self._reorder_output(nest, lead) if free and lead else nest)
+
+    def _has_choices(self, nest: Nest) -> bool:
+        """Whether a nest's inputs may change with its lead axis, even if its output cannot."""
+        return nest.reduction is not None or not self.known.isdisjoint(reads(nest))
 
     def _made_in_panels(self, panels: Nest) -> Nest:
         """Compute a weight straight into its panels, if nothing else reads it."""
