@@ -15,6 +15,9 @@ from tvmscript_cli.timing import time_in_turn
 
 Sizes = Mapping[ir.PrimVar, int]
 
+# These have the places of declarations, not of work.
+_UNPLACED = (ir.Symbol, ir.IntImm)
+
 
 class NotProfiled(Exception):
     """Why a call has no profile."""
@@ -94,7 +97,7 @@ def _add(
     cost.calls += 1
     cost.seconds += seconds
     statements = loops.split_root(kernel)[1]
-    placed = (step.statement, *statements, *ir.find(statements, ir.PrimCall))
+    placed = (step.statement, *(n for n in ir.walk(statements) if not isinstance(n, _UNPLACED)))
     cost.lines |= {n.span.source.position(n.span.start)[0] for n in placed if n.span is not None}
     nests = [nest for statement in statements if (nest := loops.recognise(statement))]
     if cost.flops is None or cost.traffic is None or len(nests) < len(statements):

@@ -60,7 +60,11 @@ def compute(
                 function, {p: p for p in function.params}, step.results, step.results
             )
         else:
-            steps.append(loops.simplify(replace(step.rewrite(placed), span=span)))
+            nest = loops.simplify(step.rewrite(placed))
+            # Fusion keeps a value's span, which is how a profile finds a kernel's lines.
+            is_name = isinstance(nest.value, ir.Symbol)
+            value = nest.value if is_name else replace(nest.value, span=span)
+            steps.append(replace(nest, value=value, span=span))
     return _from_result(name, result, span), steps
 
 
