@@ -65,6 +65,25 @@ class Machine:
         """Either `x86_64` or `aarch64`."""
         return _architecture_name(self.triple)
 
+    @property
+    def has_avx512(self) -> bool:
+        """Whether AVX-512 instructions may be used, whatever the vector width."""
+        return "avx512f" in _vector_features(self.triple, self.cpu, self.features)
+
+    def features_among(self, names: tuple[str, ...]) -> frozenset[str]:
+        """Those of some LLVM features that the machine has."""
+        return _features_among(self.triple, self.cpu, self.features, names)
+
+    def baseline(self) -> "Machine":
+        """The machine with only the instructions that every CPU of its architecture has."""
+        architecture = _architecture(self.triple)
+        cpu, features = architecture.baseline_cpu, f"+{architecture.required_feature}"
+        return _describe(self.triple, cpu, features, None, self.cores)
+
+    def shares_architecture(self, triple: str) -> bool:
+        """Whether a triple names the machine's architecture."""
+        return _architecture_name(triple) == self.architecture
+
     def runs_here(self) -> bool:
         """Whether this process can execute code that was built for the machine."""
         return _runs_here(self.triple, self.cpu, self.features)
