@@ -65,11 +65,6 @@ class Machine:
         """Either `x86_64` or `aarch64`."""
         return _architecture_name(self.triple)
 
-    @property
-    def has_avx512(self) -> bool:
-        """Whether AVX-512 instructions may be used, whatever the vector width."""
-        return "avx512f" in _vector_features(self.triple, self.cpu, self.features)
-
     def features_among(self, names: tuple[str, ...]) -> frozenset[str]:
         """Those of some LLVM features that the machine has."""
         return _features_among(self.triple, self.cpu, self.features, names)
